@@ -1,0 +1,1 @@
+"""A pytest plugin that A/B-tests what people give their AI agents."""

@@ -1,0 +1,1 @@
+"""Harnesses: what runs between a prompt and an answer."""

@@ -1,0 +1,76 @@
+"""What a harness is, and what a trial gives it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+from pytest_armeval.config.settings import Cell, Settings
+from pytest_armeval.records import Arm, Call, File, GatewayPass, Message, Reply, Skill, Tool
+
+if TYPE_CHECKING:
+    from pytest_armeval.workspace.sandbox import Sandbox
+    from pytest_armeval.workspace.workspace import Workspace
+
+
+class Line(Protocol):
+    """One trial's line to the controller, which meters whatever passes."""
+
+    def complete(self, call: Call) -> Reply:
+        """Raises TrialError, LimitReached or NotRun."""
+
+    def call_tool(self, name: str, arguments: dict[str, Any]) -> str:
+        """Run one of the arm's tools."""
+
+    def gateway(self) -> GatewayPass:
+        """Open the gateway for one prompt, with a fresh count of turns."""
+
+    def remaining(self) -> float:
+        """The trial's seconds left. Raises what ended it: the gateway's refusal, or a stop."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Briefing:
+    """`system` is the arm's and the cell plugins' text; `guidance` is the workspace's.
+
+    `transcript` starts with any earlier conversation. The harness appends what is said to it as
+    it goes, so that a trial that is cut short still has its text.
+    """
+
+    cell: Cell
+    settings: Settings
+    seed: int | None
+    system: str
+    skills: tuple[Skill, ...]
+    tools: tuple[Tool, ...]
+    guidance: tuple[File, ...]
+    workspace: "Workspace | None"
+    line: Line
+    transcript: list[Message]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preflight:
+    """What a harness may inspect before any spending. `provider` is litellm's name for it."""
+
+    cell: Cell
+    provider: str | None
+    arms: Sequence[Arm]
+    settings: Settings
+    sandbox: Callable[[], "Sandbox"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Harness:
+    """`start` gives the function that takes each prompt of one trial and returns the answer.
+
+    `check` raises UsageError, or returns the program's version. `loads` says which guidance files
+    it reads by itself, for the message about guidance that never arrived.
+    """
+
+    name: str
+    start: Callable[[Briefing], Callable[[str], str]]
+    check: Callable[[Preflight], str | None] = lambda _: None
+    runs_commands: bool = True
+    needs_model: bool = True
+    uses_gateway: bool = False
+    loads: str = ""

@@ -1,0 +1,1 @@
+"""Arms: parsed, then pinned to their content."""

@@ -1,0 +1,55 @@
+"""What an arm kind is: a way from the text after `kind:` to pinned content."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from pytest_armeval.config.settings import Settings
+from pytest_armeval.records import Part
+
+if TYPE_CHECKING:
+    from pytest_armeval.workspace.source import Source
+
+
+class Service(Protocol):
+    """The live side of a part, such as an index or a server. Called from many threads."""
+
+    def passages(self, prompt: str) -> str:
+        """The text retrieved for a prompt; empty if nothing matches."""
+
+    def call(self, tool: str, arguments: dict[str, Any]) -> str:
+        """A tool's output, or its complaint, for the model. TrialError if the service is down."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Context:
+    """`folder` is what relative paths start from. `source` opens the repository on first use.
+
+    `hidden` gives the globs, from the top of the workspace, that no arm may touch.
+    """
+
+    settings: Settings
+    folder: Path
+    source: Callable[[], "Source"]
+    hidden: Callable[[], tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Pinned:
+    """A part, its service, and the local paths that it was read from."""
+
+    part: Part
+    service: Service | None = None
+    paths: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True)
+class ArmKind:
+    """`forms` are shown in errors, such as `patch:<file>`. `pin` raises UsageError."""
+
+    name: str
+    forms: tuple[str, ...]
+    pin: Callable[[str, Context], Pinned]

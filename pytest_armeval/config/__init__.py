@@ -1,0 +1,1 @@
+"""The run's settings: defined once, fed by flags and files."""

@@ -1,0 +1,1 @@
+"""Every model call, with its limits and its cost."""

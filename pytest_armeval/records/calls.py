@@ -1,0 +1,116 @@
+"""A call to a model, and what comes back."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pytest_armeval.config.settings import Cell, Price
+
+# A chat message in the OpenAI format, which litellm takes for every provider.
+Message = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """A model and the way to it. Calls with one `lane` share the `concurrency` limit."""
+
+    model: str
+    provider: str | None = None
+    api_base: str | None = None
+    api_key_env: str | None = None
+    price: Price | None = None
+    lane: str = ""
+    concurrency: int | None = None
+
+    @classmethod
+    def of(cls, cell: Cell) -> "Endpoint":
+        assert cell.model, "the schedule refuses a cell that needs a model and has none"
+        return cls(
+            cell.model,
+            cell.provider,
+            cell.api_base,
+            cell.api_key_env,
+            cell.price,
+            cell.name,
+            cell.concurrency,
+        )
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A tool as a model is offered it. `parameters` is a JSON Schema."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """`arguments` is the model's text, which need not be valid JSON."""
+
+    id: str
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True)
+class Usage:
+    """`input_tokens` includes the cached ones. `cost_usd` is None if the price is unknown."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    cost_usd: float | None = 0.0
+    calls: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        mine, theirs = self.cost_usd, other.cost_usd
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            None if mine is None or theirs is None else mine + theirs,
+            self.calls + other.calls,
+        )
+
+
+@dataclass(frozen=True)
+class Call:
+    """One request. A sampling setting that is None is not sent."""
+
+    endpoint: Endpoint
+    messages: tuple[Message, ...]
+    tools: tuple[Tool, ...] = ()
+    temperature: float | None = None
+    seed: int | None = None
+    max_tokens: int | None = None
+    cache_prompt: bool = False
+    # A judge's call is billed apart, and gets temperature 0 if it has none and the model takes one.
+    judging: bool = False
+
+
+@dataclass(frozen=True)
+class Reply:
+    """`message` goes back into the conversation. `waited` is seconds queued or backing off."""
+
+    text: str
+    message: Message
+    tool_calls: tuple[ToolCall, ...] = ()
+    cut_off: bool = False
+    usage: Usage = Usage()
+    waited: float = 0.0
+
+
+@dataclass(frozen=True)
+class GatewayPass:
+    """How a program in one trial's sandbox reaches its model: a unix socket and a token."""
+
+    socket: str
+    token: str
+    provider: str
+    model: str
+    subscription: bool = False

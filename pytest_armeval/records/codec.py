@@ -1,0 +1,45 @@
+"""Records as JSON, and digests of them."""
+
+import base64
+import dataclasses
+import functools
+import hashlib
+import json
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+T = TypeVar("T")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return base64.urlsafe_b64encode(value).decode()
+    if dataclasses.is_dataclass(value):
+        return vars(value)
+    raise TypeError(f"{type(value).__name__} cannot be stored as JSON")
+
+
+def dumps(record: object, *, indent: int | None = None) -> str:
+    """ASCII JSON, so that a file name or reply that is not valid Unicode survives."""
+    return json.dumps(record, default=_plain, indent=indent, allow_nan=False)
+
+
+def loads(kind: type[T], text: str | bytes) -> T:
+    """The record that `dumps` wrote. Raises ValueError on anything else."""
+    record: T = _adapter(kind).validate_python([json.loads(text)])[0]  # type: ignore[arg-type]
+    return record
+
+
+@functools.cache
+def _adapter(kind: Any) -> "TypeAdapter[Any]":
+    from pydantic import TypeAdapter
+
+    # pydantic takes a config for a list of dataclasses, but not for one.
+    return TypeAdapter(list[kind], config={"val_json_bytes": "base64"})
+
+
+def digest(*values: object) -> str:
+    """The SHA-256 of some records or plain values, in hex."""
+    return hashlib.sha256(json.dumps(values, default=_plain, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,1 @@
+"""One report model, built from a stored run, and its renderers."""

@@ -1,0 +1,1 @@
+"""Collection, fixtures, outcomes, and the controller with its channel to workers."""

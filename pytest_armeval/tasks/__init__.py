@@ -1,0 +1,1 @@
+"""Tasks that are data: question files and task folders."""

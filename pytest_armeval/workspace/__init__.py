@@ -1,0 +1,1 @@
+"""A trial's git repository and the sandbox around it."""
