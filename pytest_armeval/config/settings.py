@@ -24,9 +24,9 @@ GateName = Literal["no-regression", "improvement", "all-pass", "none"]
 class Price:
     """Dollars per million tokens."""
 
-    input: float
-    output: float
-    cached_input: float | None = None
+    input: float = field(metadata={"ge": 0})
+    output: float = field(metadata={"ge": 0})
+    cached_input: float | None = field(default=None, metadata={"ge": 0})
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,10 @@ class Cell:
     harness: str | None = None
     plugins: tuple[str, ...] | None = None
     price: Price | None = None
-    concurrency: int | None = None
-    temperature: float | None = None
+    concurrency: int | None = field(default=None, metadata={"ge": 1})
+    temperature: float | None = field(default=None, metadata={"ge": 0})
     seed: int | None = None
-    max_tokens: int | None = None
+    max_tokens: int | None = field(default=None, metadata={"ge": 1})
 
 
 @dataclass(frozen=True)

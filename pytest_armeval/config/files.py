@@ -1,0 +1,121 @@
+"""TOML, JSON and YAML files as plain data, within limits of size and nesting.
+
+Numbers in JSON and YAML, and booleans in YAML, stay the text that was typed: `010`, `1.10` and
+`no` may be a commit, a version and an answer. `validate` converts where a field wants it.
+"""
+
+import json
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pytest_armeval.errors import UsageError
+
+MAX_MEGABYTES = 64
+MAX_TOML_MEGABYTES = 1
+MAX_DEPTH = 32
+TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep; flatten it"
+
+_JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|([][{}\n])', re.DOTALL)
+_LONG_TOML_KEY = re.compile(rf"""(?:\.[ \t]*(?:[\w-]+|"[^"\n]*"|'[^'\n]*')[ \t]*){{{MAX_DEPTH}}}""")
+
+
+class Table(dict[str, Any]):
+    """A mapping that knows the line on which it starts."""
+
+    __slots__ = ("line",)
+
+    def __init__(self, pairs: list[tuple[str, Any]], path: Path, line: int) -> None:
+        super().__init__(pairs)
+        self.line = line
+        if len(self) < len(pairs):
+            last = {key: index for index, (key, _) in enumerate(pairs)}
+            twice = next(key for index, (key, _) in enumerate(pairs) if last[key] != index)
+            raise UsageError(f"{path}:{line}: the key {twice!r} appears twice; keep one")
+
+
+def read_text(path: Path, megabytes: int = MAX_MEGABYTES) -> str:
+    """UTF-8, or the UTF-16 that Windows tools write, with every line ending as a newline."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(megabytes * 2**20 + 1)
+    except OSError as error:
+        raise UsageError(f"{path}: cannot be read: {error.strerror}") from None
+    if len(data) > megabytes * 2**20:
+        raise UsageError(f"{path}: larger than the limit of {megabytes} MB; split it")
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise UsageError(f"{path}: a workbook or archive, not text; save the sheet as CSV UTF-8")
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UsageError(
+            f"{path}:{line}: the text is not UTF-8; save the file with the encoding UTF-8"
+        ) from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path, MAX_TOML_MEGABYTES)
+    # tomllib's time and memory grow with the square of a dotted key's length.
+    if _LONG_TOML_KEY.search(text):
+        raise UsageError(f"{path}: {TOO_DEEP}")
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise UsageError(f"{path}: {TOO_DEEP}") from None
+    except ValueError as error:
+        raise UsageError(f"{path}: not valid TOML: {error}") from None
+
+
+def read_json(path: Path) -> object:
+    return JsonParser(path).parse(read_text(path))
+
+
+def read_yaml(path: Path) -> object:
+    from pytest_armeval.config.yaml_events import parse_yaml
+
+    return parse_yaml(read_text(path), path)
+
+
+class JsonParser:
+    """Parses a JSON file, or each line of a JSON Lines file, into tables that know their lines."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._starts = iter([0])
+        self._decoder = json.JSONDecoder(
+            object_pairs_hook=lambda pairs: Table(pairs, path, next(self._starts)),
+            parse_int=str,
+            parse_float=str,
+            # Python writes a data frame's empty cell as NaN.
+            parse_constant=lambda word: None if word == "NaN" else word,
+        )
+
+    def parse(self, text: str, first_line: int = 1) -> object:
+        self._starts = iter(self._object_lines(text, first_line))
+        try:
+            return self._decoder.decode(text)
+        except json.JSONDecodeError as error:
+            raise UsageError(
+                f"{self._path}:{first_line + error.lineno - 1}: not valid JSON: "
+                f"{error.msg.removesuffix(' at')} at column {error.colno}"
+            ) from None
+
+    def _object_lines(self, text: str, line: int) -> list[int]:
+        """Where each object starts, in the order that they end, as the decoder builds them."""
+        opened: list[int] = []
+        closed = []
+        for token in filter(None, _JSON_TOKEN.findall(text)):
+            if token == "\n":
+                line += 1
+            elif token in "[{":
+                opened.append(line)
+                if len(opened) > MAX_DEPTH:
+                    raise UsageError(f"{self._path}:{line}: {TOO_DEEP}")
+            elif opened:
+                start = opened.pop()
+                if token == "}":
+                    closed.append(start)
+        return closed

@@ -1,0 +1,78 @@
+"""The command-line flags, derived from the settings. Every pytest start runs this."""
+
+import argparse
+from collections.abc import Callable
+from dataclasses import Field, fields
+from typing import Any, Literal, get_args, get_origin
+
+from pytest_armeval.config.settings import Settings
+
+FLAGS = {field.name: field for field in fields(Settings) if "help" in field.metadata}
+# These start a run or say what kind it is, so no file may hold them.
+MODES = ("against", "plan", "check", "resume", "subject")
+
+_METAVARS = {
+    "against": "REV",
+    "api_base": "URL",
+    "api_key_env": "VARIABLE",
+    "arm": "ARM",
+    "baseline": "ARM",
+    "budget": "DOLLARS",
+    "context7_id": "ID",
+    "eval_dir": "FOLDER",
+    "guidance_globs": "GLOB",
+    "hide": "GLOB",
+    "image": "NAME|FILE",
+    "matrix_cell": "CELL",
+    "price": "INPUT,OUTPUT",
+    "protect": "GLOB",
+    "repo": "FOLDER|URL",
+    "resume": "RUN",
+    "setup": "COMMAND",
+    "shard": "K/N",
+    "timeout": "SECONDS",
+}
+
+
+def flag_name(key: str) -> str:
+    return ("--" if FLAGS[key].metadata["bare"] else "--armeval-") + key.replace("_", "-")
+
+
+def is_list(key: str) -> bool:
+    return get_origin(_kind(FLAGS[key])) is tuple
+
+
+def add_flags(add_option: Callable[..., object]) -> None:
+    """Values stay text, so that `load` checks a flag and a file's key in one way."""
+    for key, field in FLAGS.items():
+        text = field.metadata["help"]
+        how: dict[str, object]
+        if field.type is bool:
+            how = {"action": "store_true" if key in MODES else argparse.BooleanOptionalAction}
+        elif is_list(key):
+            how = {"action": "append", "metavar": f"{_metavar(field)},..."}
+        else:
+            how = {"metavar": _metavar(field)}
+            if field.default is not None:
+                text += f" (default: {field.default})"
+        add_option(flag_name(key), dest=f"armeval_{key}", default=None, help=text, **how)
+
+
+def given_flags(namespace: argparse.Namespace) -> dict[str, object]:
+    """The flags on the command line, by key."""
+    values = vars(namespace)
+    return {key: value for key in FLAGS if (value := values.get(f"armeval_{key}")) is not None}
+
+
+def _kind(field: Field[Any]) -> Any:
+    """A setting's type, less the `| None`."""
+    arguments = get_args(field.type)
+    return arguments[0] if type(None) in arguments else field.type
+
+
+def _metavar(field: Field[Any]) -> str:
+    kind = _kind(field)
+    if get_origin(kind) is Literal:
+        return "|".join(get_args(kind))
+    usual = "FILE" if field.metadata["path"] else {int: "N", float: "X"}.get(kind, "NAME")
+    return _METAVARS.get(field.name.removeprefix("judge_"), usual)

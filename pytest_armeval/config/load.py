@@ -1,0 +1,158 @@
+"""One run config from the config file, the subject file and the flags, in that order."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pytest_armeval.config.cells import select_cells
+from pytest_armeval.config.files import read_toml
+from pytest_armeval.config.flags import flag_name
+from pytest_armeval.config.layers import Layer, absolute, file_layer, flag_layer
+from pytest_armeval.config.settings import Cell, Settings
+from pytest_armeval.config.subjects import subject_arms, subject_layer
+from pytest_armeval.errors import UsageError
+
+_EXCLUSIVE_FLAGS = {
+    ("against", "arm"): "each names the arms",
+    ("against", "baseline"): "the merge base is the baseline",
+    ("subject", "arm"): "each names the arms",
+    ("subject", "against"): "each names the arms",
+    ("check", "plan"): "a check runs no trial",
+    ("check", "resume"): "a check runs no trial",
+}
+# A file may hold these ready for the runs that use them, but a flag is meant for this run.
+_FLAG_NEEDS = {"reuse_days": "reuse", "grounded_from_topics": "judge"}
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """`root` is beside the config file, else rootdir. `files` are the config and subject files.
+
+    Paths in `settings.arm` start from `arm_folder`. `cells` are those selected, filled in.
+    """
+
+    settings: Settings
+    root: Path
+    arm_folder: Path
+    files: tuple[Path, ...]
+    cells: tuple[Cell, ...]
+    notes: tuple[str, ...]
+
+
+def load(flags: Mapping[str, object], *, paths: Sequence[Path], cwd: Path, rootdir: Path) -> Loaded:
+    """`flags` are those given, as argparse left them; `paths` are the test paths."""
+    for (first, second), reason in _EXCLUSIVE_FLAGS.items():
+        if first in flags and second in flags:
+            raise UsageError(f"give {flag_name(first)} or {flag_name(second)}, not both: {reason}")
+    given = flag_layer(flags, cwd)
+    subject = subject_layer(Path(given.values["subject"])) if "subject" in flags else None
+    suite = subject.values["suite_paths"] if subject else ()
+    config = find_config([Path(absolute(cwd, str(path))) for path in suite or paths or [cwd]])
+    root = config.folder if config else rootdir
+    stack = _Stack([layer for layer in (config, subject, given) if layer])
+
+    stack.supersede("arm", by="against")
+    stack.supersede("matrix_cell", by="model" if "model" in flags else "cells")
+    if subject:
+        arms = subject_arms(subject, stack.origin("baseline"))
+        subject.values.update(arm=arms, baseline=arms[0])
+    stack.imply_judge()
+    notes = [stack.settle(*clash) for clash in _clashes(stack.merged())]
+    settings = Settings(**{"eval_dir": absolute(root, Settings.eval_dir), **stack.merged()})
+    for key, needed in _FLAG_NEEDS.items():
+        if flags.get(key) and not vars(settings)[needed]:
+            raise UsageError(f"{flag_name(key)} does nothing without {flag_name(needed)}; add it")
+    cells, cell_notes = select_cells(settings, flags)
+    return Loaded(
+        settings=settings,
+        root=root,
+        arm_folder=(stack.origin("arm") or given).folder,
+        files=tuple(layer.file for layer in stack.layers if layer.file),
+        cells=cells,
+        notes=(*notes, *cell_notes),
+    )
+
+
+def find_config(paths: Sequence[Path]) -> Layer | None:
+    """The nearest config at or above these absolute paths."""
+    folders = dict.fromkeys(path if os.path.isdir(path) else path.parent for path in paths)
+    found: dict[Path, Layer | None] = {}
+
+    def nearest(folder: Path) -> Layer | None:
+        if folder not in found:
+            top = folder == folder.parent
+            found[folder] = _config_in(folder) or (None if top else nearest(folder.parent))
+        return found[folder]
+
+    configs = {layer.file: layer for layer in map(nearest, folders) if layer}
+    if len(configs) > 1:
+        names = " and ".join(map(str, configs))
+        raise UsageError(f"the test paths fall under {names}; run one config's paths at a time")
+    return next(iter(configs.values()), None)
+
+
+def _config_in(folder: Path) -> Layer | None:
+    own, project = folder / "armeval.toml", folder / "pyproject.toml"
+    tools = read_toml(project).get("tool") if os.path.isfile(project) else None
+    table = tools.get("armeval") if isinstance(tools, dict) else None
+    if table is None:
+        return file_layer(read_toml(own), own) if os.path.lexists(own) else None
+    if os.path.lexists(own):
+        raise UsageError(f"{own} and [tool.armeval] in {project} both hold settings; keep one")
+    if not isinstance(table, dict):
+        raise UsageError(f"{project}: tool.armeval must be a table; write [tool.armeval]")
+    return file_layer(table, project)
+
+
+def _clashes(values: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
+    """A setting, the one that leaves it without effect, and why."""
+    if "margin" in values:
+        if values.get("gate", "no-regression") != "no-regression":
+            yield "margin", "gate", "only the gate no-regression has a margin"
+        elif len(values.get("arm", ())) == 1:
+            yield "margin", "arm", "a margin needs two arms to compare"
+    if values.get("early_stop") and "shard" in values:
+        yield "early_stop", "shard", "a shard sees too few of the tasks to stop early"
+    if "image" in values and values.get("sandbox") in ("bubblewrap", "none"):
+        yield "image", "sandbox", "only the container sandbox runs an image"
+
+
+@dataclass(frozen=True)
+class _Stack:
+    """The layers, weakest first."""
+
+    layers: list[Layer]
+
+    def rank(self, key: str) -> int:
+        return max((at for at, layer in enumerate(self.layers) if key in layer.values), default=-1)
+
+    def origin(self, key: str) -> Layer | None:
+        return self.layers[self.rank(key)] if self.rank(key) >= 0 else None
+
+    def merged(self) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        for layer in self.layers:
+            for key, value in layer.values.items():
+                merged[key] = merged.get(key, {}) | value if isinstance(value, dict) else value
+        return merged
+
+    def supersede(self, key: str, *, by: str) -> None:
+        """Forget `key` in the layers that are weaker than the one that sets `by`."""
+        for layer in self.layers[: max(self.rank(by), 0)]:
+            layer.values.pop(key, None)
+
+    def imply_judge(self) -> None:
+        for layer in self.layers:
+            values = layer.values
+            if any(key.startswith("judge_") and values[key] is not False for key in values):
+                values.setdefault("judge", True)
+
+    def settle(self, key: str, other: str, reason: str) -> str:
+        """A stronger layer overrules `key`, which the header then says. Else it is a mistake."""
+        label, other_label = (self.layers[self.rank(name)].label(name) for name in (key, other))
+        if self.rank(key) >= self.rank(other):
+            raise UsageError(f"{label} does not go with {other_label}: {reason}; drop one")
+        self.supersede(key, by=other)
+        return f"{key} is not used: {reason}"
