@@ -1,0 +1,117 @@
+"""One self-contained page. Its data travels as JSON, which page/page.js shows as text only."""
+
+import base64
+import hashlib
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+from pytest_armeval.records import Details, Message
+from pytest_armeval.records.codec import dumps
+from pytest_armeval.report import tables
+from pytest_armeval.report.model import Report, TrialRow
+from pytest_armeval.report.text import shorten
+
+# The characters of trials' text in one page. With more, it opens slowly.
+TEXT_LIMIT = 40_000_000
+_LEAST_SHARE = 1000
+_GAP = "\n[... cut to keep this page small; the run's details.jsonl has all of it ...]\n"
+_SCRIPTS = ("dom.js", "plots.js", "trials.js", "page.js")
+
+# A titled piece of text. Its kind is prompt, answer, judge, diff, output, or a message's role.
+_Piece = tuple[str, str, str]
+
+
+def render_html(report: Report, details: Callable[[TrialRow], Details]) -> Iterator[str]:
+    style, script = _asset("page.css"), "".join(map(_asset, _SCRIPTS))
+    yield Template(_asset("page.html")).substitute(
+        style=style,
+        style_hash=_hash(style),
+        script=script,
+        script_hash=_hash(script),
+        data=_embedded(_data(report)),
+    )
+    left = TEXT_LIMIT
+    for index, trial in enumerate(report.trials):
+        share = max(left // (len(report.trials) - index), _LEAST_SHARE)
+        text = _embedded(_fitted(list(_pieces(details(trial))), share))
+        left -= len(text)
+        yield f'<script type="application/json" id="trial-{index}">{text}</script>\n'
+    yield "</body>\n</html>\n"
+
+
+def _asset(name: str) -> str:
+    return files(__package__).joinpath("page").joinpath(name).read_text(encoding="utf-8")
+
+
+def _hash(text: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+
+
+def _embedded(data: object) -> str:
+    """With no `<`, no text can end the script element that holds it."""
+    return dumps(data).replace("<", r"\u003c")
+
+
+def _data(report: Report) -> dict[str, object]:
+    return {
+        "report": replace(report, trials=()),
+        # As rows, without their keys, the trials take a third of the space.
+        "fields": list(TrialRow.__annotations__),
+        "trials": [tuple(vars(trial).values()) for trial in report.trials],
+        "names": tables.short_names(report),
+        "sections": [
+            {
+                **vars(replace(section, comparisons=[])),
+                "measures": {each.arm: tables.measures(each) for each in section.comparisons},
+            }
+            for section in tables.sections(report)
+        ],
+        "spending": tables.spending(report),
+        "errors": tables.common_errors(report, limit=10),
+        "scorecard": tables.scorecard(report),
+    }
+
+
+def _pieces(details: Details) -> Iterator[_Piece]:
+    for turn in details.turns:
+        yield "prompt", "", turn.prompt
+        yield "answer", "", turn.text
+    for judgement in details.judgements:
+        scores = {"score": judgement.score, **judgement.criteria, **judgement.members}
+        shown = (f"{name} {score:.2f}" for name, score in scores.items() if score is not None)
+        yield "judge", ", ".join(shown), judgement.reasoning
+    if details.diff:
+        yield "diff", "", details.diff
+    if details.output:
+        yield "output", "", details.output
+    for message in details.transcript:
+        yield from _message(message)
+
+
+def _message(message: Message) -> Iterator[_Piece]:
+    role = str(message.get("role"))
+    if content := message.get("content"):
+        parts = content if isinstance(content, list) else [content]
+        yield "message", role, "\n".join(_field(part, "text") for part in parts)
+    for call in message.get("tool_calls") or ():
+        function = call.get("function", call)
+        yield "message", f"{role} calls {function.get('name')}", _field(function, "arguments")
+
+
+def _field(value: Any, key: str) -> str:
+    text = value.get(key, value) if isinstance(value, dict) else value
+    return text if isinstance(text, str) else dumps(text)
+
+
+def _fitted(pieces: list[_Piece], share: int) -> list[_Piece]:
+    """Cut the longest texts to one length, so that all together fit the share."""
+    lengths = sorted(len(text) for _, _, text in pieces)
+    for index, length in enumerate(lengths):
+        even = share // (len(lengths) - index)
+        if length > even:
+            return [(kind, title, shorten(text, even, _GAP)) for kind, title, text in pieces]
+        share -= length
+    return pieces

@@ -1,0 +1,175 @@
+"""The report's figures in words and rows, so that every format shows them alike."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from pytest_armeval.report.model import CellRow, Comparison, Interval, Measure, Report, Summary
+from pytest_armeval.report.text import one_line
+
+# The first row is the heading, and the first column names each row.
+Table = list[list[str]]
+
+_SHARES = {"pass_rate", "tools_called", "skill_opened"}
+_LABELS = {
+    "pass_rate": "pass rate",
+    "judge_score": "judge score",
+    "cost_usd": "cost",
+    "tools_called": "tools called",
+    "skill_opened": "skill opened",
+    "judge_spread": "judge spread",
+}
+
+
+@dataclass(frozen=True)
+class Section:
+    """One cell. `breakdown` has a column for each arm, and may be no more than its heading."""
+
+    cell: str
+    about: str
+    arms: Table
+    breakdown: Table
+    comparisons: list[Comparison]
+
+
+def sections(report: Report) -> list[Section]:
+    names = short_names(report)
+    found = []
+    for cell in report.cells:
+        summaries = [summary for summary in report.summaries if summary.cell == cell.name]
+        comparisons = [each for each in report.comparisons if each.cell == cell.name]
+        arms = _arms(summaries, comparisons, names)
+        found.append(
+            Section(cell.name, _about(cell), arms, _breakdown(summaries, names), comparisons)
+        )
+    return found
+
+
+def short_names(report: Report) -> dict[str, str]:
+    """Each arm's name with its digests cut to 8 digits, unless two would then look alike."""
+    pattern = re.compile(r"(?<=[@:][0-9a-f]{8})[0-9a-f]{4,}(?=\+|$)")
+    short = {arm.name: pattern.sub("", arm.name) for arm in report.arms}
+    return short if len(set(short.values())) == len(short) else {name: name for name in short}
+
+
+def measures(comparison: Comparison) -> Table:
+    return [["measure", "baseline", "arm", "change (95% CI)"], *map(_measure, comparison.measures)]
+
+
+def common_errors(report: Report, limit: int = 3) -> list[tuple[int, str]]:
+    """How many trials ended in each of the most common errors; the rest are counted together."""
+    counts = Counter(trial.error or "unknown" for trial in report.trials if trial.status == "error")
+    common = [(count, one_line(message, 300)) for message, count in counts.most_common(limit)]
+    rest = counts.total() - sum(count for count, _ in common)
+    return [*common, (rest, "other errors")] if rest else common
+
+
+def spending(report: Report) -> str:
+    if report.cost_usd is None:
+        charged = dollars(report.charged_usd)
+        return f"The cost is unknown, as a model has no price; the budget counted {charged}."
+    return f"{dollars(report.cost_usd)} spent."
+
+
+def scorecard(report: Report) -> Table:
+    card = report.scorecard
+    if card is None:
+        return []
+    return [
+        ["scorecard", f"{card.id} ({card.kind})"],
+        ["arm", card.arm],
+        ["subject digest", card.subject_digest],
+        ["suite digest", card.suite_digest],
+    ]
+
+
+def dollars(amount: float | None) -> str:
+    """A small cost keeps two digits, so that only what is free reads as $0.00."""
+    if amount is None:
+        return "unknown"
+    return f"{'-' if amount < 0 else ''}${_digits(abs(amount), 2, least=2)}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _digits(value: float, significant: int, least: int = 0) -> str:
+    exponent = int(f"{value:.{significant - 1}e}".partition("e")[2])
+    return f"{value:,.{min(max(significant - 1 - exponent, least), 8)}f}" if value else "0.00"
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value == round(value) else _digits(value, 3 if abs(value) >= 1 else 2)
+
+
+def _score(value: float | None) -> str:
+    return "" if value is None else f"{value:z.2f}"
+
+
+def _shown_as(metric: str) -> Callable[[float], str]:
+    if metric in _SHARES:
+        return "{:z.0%}".format
+    return {"cost_usd": dollars, "judge_score": _score}.get(metric, _number)
+
+
+def _change(delta: float | None, ci: Interval | None, show: Callable[[float], str]) -> str:
+    if delta is None:
+        return ""
+    signed = show(delta) if show(delta).startswith("-") else f"+{show(delta)}"
+    if ci is None:
+        return signed
+    low, high = (re.sub(r"^(-?)0\.", r"\1.", show(end)) for end in ci)
+    return f"{signed} ({low}, {high})"
+
+
+def _measure(measure: Measure) -> list[str]:
+    show = _shown_as(measure.metric)
+    label = _LABELS.get(measure.metric, measure.metric)
+    change = _change(measure.delta, measure.ci, show)
+    return [label, show(measure.before), show(measure.after), change]
+
+
+def _about(cell: CellRow) -> str:
+    program = " ".join(filter(None, [cell.harness, cell.version]))
+    runs = " on ".join(filter(None, [cell.model if cell.model != cell.name else None, program]))
+    size = f"{count(cell.tasks, 'task')} x {count(cell.repeats, 'repeat')}"
+    return ", ".join(filter(None, [runs, *cell.plugins, size]))
+
+
+def _arms(
+    summaries: Sequence[Summary], comparisons: Iterable[Comparison], names: dict[str, str]
+) -> Table:
+    changes = {each.arm: _change(each.delta, each.ci, _score) for each in comparisons}
+    rows = [
+        [
+            names[each.arm] + (" (baseline)" if each.baseline and len(names) > 1 else ""),
+            f"{each.passed}/{each.scored}",
+            _score(each.judge_score),
+            _score(each.score),
+            changes.get(each.arm, ""),
+            dollars(each.cost_per_trial).removeprefix("$") if each.scored else "",
+        ]
+        for each in summaries
+    ]
+    heading = ["arm", "passed", "judge", "score", "change (95% CI)", "$/trial"]
+    used = [i for i in range(len(heading)) if i == 0 or any(row[i] for row in rows)]
+    return [[row[i] for i in used] for row in [heading, *rows]]
+
+
+def _breakdown(summaries: Sequence[Summary], names: dict[str, str]) -> Table:
+    table = [["", *(names[each.arm] for each in summaries)]]
+    counts = {
+        "errors": [each.errors for each in summaries],
+        "skipped": [each.skipped for each in summaries],
+        "reused": [each.reused for each in summaries],
+    }
+    table += [[label, *map(str, row)] for label, row in counts.items() if any(row)]
+    for metric in sorted({name for each in summaries for name in each.metrics}):
+        values = [each.metrics.get(metric) for each in summaries]
+        shown = ["" if value is None else _shown_as(metric)(value) for value in values]
+        table.append([_LABELS.get(metric, metric), *shown])
+    for group in sorted({name for each in summaries for name in each.groups}):
+        table.append([group, *(_score(each.groups.get(group)) for each in summaries)])
+    return table
