@@ -12,7 +12,7 @@ from typing import Any
 
 from pytest_armeval.errors import UsageError
 
-MAX_MEGABYTES = 64
+MAX_MEGABYTES = 32
 MAX_TOML_MEGABYTES = 1
 MAX_DEPTH = 32
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep; flatten it"

@@ -3,6 +3,8 @@
 Every pytest start imports this module, so it uses the standard library alone.
 """
 
+# ruff: noqa: RUF009  (`_flag` returns a dataclass field, not a shared default)
+
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
