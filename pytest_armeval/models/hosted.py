@@ -1,0 +1,112 @@
+"""One request to a provider, through litellm."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from pytest_armeval.models.completion import Completion
+from pytest_armeval.models.failures import UNREACHABLE, Refusal, retry_after
+from pytest_armeval.models.library import litellm
+from pytest_armeval.models.routes import Route
+from pytest_armeval.records import Call, Reply, ToolCall
+
+# litellm builds a new client for each new timeout, so the real deadline is kept outside it.
+_READ_SECONDS = 86400.0
+_CONNECT_SECONDS = 5.0
+# Reasoning models need their own thoughts back on the next turn.
+_KEPT = {"content", "tool_calls", "thinking_blocks", "reasoning_content", "reasoning_items"}
+_CHARACTERS_PER_TOKEN = 3
+
+
+async def ask(route: Route, call: Call) -> Completion:
+    """Sends at most one request. Raises Refusal."""
+    library = litellm()
+    import httpx
+
+    try:
+        response = await library.acompletion(
+            model=f"{route.provider}/{route.model}",
+            api_base=route.api_base,
+            api_key=route.key,
+            messages=[dict(message) for message in call.messages],
+            temperature=call.temperature,
+            seed=call.seed,
+            max_tokens=call.max_tokens,
+            timeout=httpx.Timeout(_READ_SECONDS, connect=_CONNECT_SECONDS),
+            num_retries=0,
+            max_retries=0,
+            caching=False,
+            cache={"no-cache": True, "no-store": True},
+            **_extras(route, call),
+        )
+        return _completion(response, call)
+    except Exception as error:
+        raise _refusal(error) from None
+
+
+def _extras(route: Route, call: Call) -> dict[str, Any]:
+    extras: dict[str, Any] = {}
+    if call.tools:
+        extras["tools"] = [{"type": "function", "function": asdict(tool)} for tool in call.tools]
+    # Claude caches only what is marked. Other models cache by themselves.
+    claude = route.provider == "anthropic" or "claude" in route.model.lower()
+    if call.cache_prompt and claude and route.provider != "openai":
+        ends = (0, -1) if len(call.messages) > 1 else (0,)
+        extras["cache_control_injection_points"] = [
+            {"location": "message", "index": index} for index in ends
+        ]
+    return extras
+
+
+def _completion(response: Any, call: Call) -> Completion:
+    choice = response.choices[0]
+    message = {"role": "assistant", **choice.message.model_dump(include=_KEPT, exclude_none=True)}
+    tool_calls = tuple(
+        ToolCall(each.id, each.function.name or "", each.function.arguments)
+        for each in choice.message.tool_calls or ()
+    )
+    text = message.setdefault("content", None if tool_calls else "") or ""
+    reply = Reply(text, message, tool_calls, cut_off=choice.finish_reason == "length")
+    usage = response.usage
+    if not usage.prompt_tokens:
+        # A server that counts nothing must not get past the budget.
+        sent, received = len(str((call.messages, call.tools))), len(str(message))
+        return Completion(
+            reply,
+            sent // _CHARACTERS_PER_TOKEN,
+            received // _CHARACTERS_PER_TOKEN,
+            version=response.model,
+        )
+    details = usage.prompt_tokens_details
+    return Completion(
+        reply,
+        usage.prompt_tokens,
+        usage.completion_tokens,
+        getattr(details, "cached_tokens", None) or 0,
+        getattr(details, "cache_creation_tokens", None) or 0,
+        response.model,
+    )
+
+
+def _refusal(error: Exception) -> Refusal:
+    """What really happened: litellm calls a closed port and a reply that it cannot read a 500."""
+    import httpx
+
+    for link in reversed(list(_chain(error))):
+        if isinstance(link, httpx.HTTPStatusError) or type(link).__name__ == "HTTPStatusError":
+            response = link.response  # type: ignore[attr-defined]
+            return Refusal(response.status_code, response.text, retry_after(response.headers))
+    for link in _chain(error):
+        if isinstance(link, httpx.TransportError | OSError):
+            return Refusal(UNREACHABLE, str(link) or type(link).__name__)
+    # No request was sent, or its reply was no completion. Another try would only cost more.
+    status = getattr(error, "status_code", 400)
+    return Refusal(status if status < 500 else 400, str(error).partition(" To drop ")[0])
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__

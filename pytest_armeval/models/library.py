@@ -1,0 +1,61 @@
+"""litellm, imported once, offline and quiet."""
+
+import atexit
+import gc
+import logging
+import os
+import threading
+from functools import cache
+from typing import Any
+
+from pytest_armeval.models import loop
+
+_ENVIRONMENT = {
+    # Without these it downloads its tables,
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+    # and without this it loads a .env file into the process.
+    "LITELLM_MODE": "PRODUCTION",
+}
+_importing = threading.Lock()
+
+
+def warm_up() -> None:
+    """Start the import in the background. If it fails, the first use tries again and raises."""
+    # Here and not in that thread, where it would race with whatever reads the environment.
+    _prepare()
+    loop.in_background(litellm)
+
+
+def litellm() -> Any:
+    with _importing:
+        return _imported()
+
+
+def _prepare() -> None:
+    for name, value in _ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+
+
+@cache
+def _imported() -> Any:
+    _prepare()
+    collecting = gc.isenabled()
+    # The import makes a great many objects that live as long as the process. Collecting them
+    # would slow it, the run and the exit.
+    gc.disable()
+    try:
+        import litellm
+
+        gc.freeze()
+    finally:
+        if collecting:
+            gc.enable()
+    litellm.suppress_debug_info = True
+    litellm.drop_params = False
+    if "LITELLM_LOG" not in os.environ:
+        logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)
+    # litellm's own handler would close its connections from another loop, with warnings.
+    close = litellm.close_litellm_async_clients
+    atexit.register(lambda: loop.run(close()))
+    return litellm

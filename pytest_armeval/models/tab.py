@@ -1,0 +1,87 @@
+"""What one trial has used."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from pytest_armeval.records import Usage
+
+LONG_SILENCE = 60.0
+
+
+class Tab:
+    """Thread-safe. Make it when the trial starts, as it also keeps the trial's clock.
+
+    `on_request` gets the messages, or the raw body, of each agent request that was accepted.
+    """
+
+    def __init__(self, on_request: Callable[[object], None] | None = None) -> None:
+        self.on_request = on_request
+        self.usage = Usage()
+        self.judge_usage = Usage()
+        self.charged_usd = 0.0
+        self.model_version: str | None = None
+        self.judge_version: str | None = None
+        self._lock = threading.Lock()
+        self._opened = self._settled = time.monotonic()
+        self._waited = self._slowest = 0.0
+        self._waiters = 0
+
+    @property
+    def waited(self) -> float:
+        """Seconds queued, backing off, on refused attempts or with the judge, until now."""
+        with self._lock:
+            return self._waited + (time.monotonic() - self._settled if self._waiters else 0.0)
+
+    @property
+    def worked(self) -> float:
+        """The seconds that count against the trial."""
+        return time.monotonic() - self._opened - self.waited
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Stop the trial's clock. Waits that overlap count once."""
+        self._settle(+1)
+        try:
+            yield
+        finally:
+            self._settle(-1)
+
+    def excuse(self, since: float) -> None:
+        """Give back the time from `since`, a monotonic reading, unless it was a wait already."""
+        with self._lock:
+            if not self._waiters:
+                now = time.monotonic()
+                self._waited += now - max(since, self._settled)
+                self._settled = now
+
+    def answered(self, seconds: float) -> None:
+        self._slowest = max(self._slowest, seconds)
+
+    def hung(self, silence: float) -> bool:
+        """Whether a call that the trial's deadline cut after so long is the provider's fault.
+
+        It is if it was long, by the clock or as a share of the trial, and unlike the calls before.
+        """
+        return silence >= min(LONG_SILENCE, self.worked / 2) and silence > 2 * self._slowest
+
+    def add(self, usage: Usage, charged_usd: float, version: str | None, *, judging: bool) -> None:
+        with self._lock:
+            self.charged_usd += charged_usd
+            if judging:
+                self.judge_usage += usage
+                # A panel's models answer in any order.
+                known = {*(self.judge_version or "").split(","), version or ""} - {""}
+                self.judge_version = ",".join(sorted(known)) or None
+            else:
+                self.usage += usage
+                self.model_version = version or self.model_version
+
+    def _settle(self, change: int) -> None:
+        with self._lock:
+            now = time.monotonic()
+            if self._waiters:
+                self._waited += now - self._settled
+            self._settled = now
+            self._waiters += change
