@@ -5,6 +5,9 @@ import gc
 import logging
 import os
 import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -40,17 +43,8 @@ def _prepare() -> None:
 @cache
 def _imported() -> Any:
     _prepare()
-    collecting = gc.isenabled()
-    # The import makes a great many objects that live as long as the process. Collecting them
-    # would slow it, the run and the exit.
-    gc.disable()
-    try:
+    with _uncollected(), _unwarned():
         import litellm
-
-        gc.freeze()
-    finally:
-        if collecting:
-            gc.enable()
     litellm.suppress_debug_info = True
     litellm.drop_params = False
     if "LITELLM_LOG" not in os.environ:
@@ -59,3 +53,38 @@ def _imported() -> Any:
     close = litellm.close_litellm_async_clients
     atexit.register(lambda: loop.run(close()))
     return litellm
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """The import makes a great many objects that last as long as the process. Looking through
+    them for garbage would slow the import, the run and the exit.
+    """
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+        gc.freeze()
+    finally:
+        if collecting:
+            gc.enable()
+
+
+@contextmanager
+def _unwarned() -> Iterator[None]:
+    """Drop this thread's warnings. A filter will not do: all threads share them, and pytest
+    replaces them between its phases, so that under `-W error` the import would fail halfway.
+    """
+    warn, importer = warnings.warn, threading.current_thread()
+
+    def warn_elsewhere(
+        message: Any, category: Any = None, stacklevel: int = 1, *args: Any, **kwargs: Any
+    ) -> None:
+        if warnings.warn is warn or threading.current_thread() is not importer:
+            warn(message, category, max(stacklevel, 1) + 1, *args, **kwargs)
+
+    warnings.warn = warn_elsewhere
+    try:
+        yield
+    finally:
+        warnings.warn = warn
