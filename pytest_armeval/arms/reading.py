@@ -1,0 +1,129 @@
+"""Read an arm's local files, less the suite's own, which hold the answers."""
+
+import io
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from pytest_armeval.arms.kind import Context
+from pytest_armeval.errors import UsageError
+
+MB = 1_000_000
+MAX_FILES = 20_000
+
+_SUITE_FILE = re.compile(r"eval_.*\.(ya?ml|jsonl?|csv)|armeval.*\.toml|task\.(yaml|json)", re.I)
+_NEVER_READ = {"evals", "node_modules", "__pycache__"}
+_MARKS_A_FOLDER = ("task.yaml", "task.json", "pyvenv.cfg")
+_CONFIG_TABLE = re.compile(rb"^\s*\[+(tool\.armeval|subject\]|matrix\.cells)", re.M)
+
+
+def locate(kind: str, text: str, context: Context) -> Path:
+    """The file or folder that an arm names, with links resolved."""
+    if not text:
+        raise UsageError(f"arm {kind}: names nothing; put a path after the colon")
+    path = Path(os.path.realpath(context.folder / os.path.expanduser(text)))
+    if not os.path.exists(path):
+        raise UsageError(f"arm {kind}:{text}: {path} does not exist; check the path")
+    if _SUITE_FILE.fullmatch(path.name):
+        raise UsageError(f"arm {kind}:{text}: this file is part of the suite; name another")
+    return path
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    if not os.path.isfile(path):
+        raise UsageError(f"{path} is not a file; name a regular file")
+    try:
+        if path.stat().st_size > limit:
+            raise UsageError(f"{path} is over the limit of {limit // MB} MB; make it smaller")
+        return path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+
+
+def to_text(data: bytes, where: object) -> str:
+    """Without a byte-order mark, and with plain newlines."""
+    try:
+        if b"\0" not in data:
+            return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
+    except UnicodeDecodeError:
+        pass
+    raise UsageError(f"{where} is not UTF-8 text; save it as UTF-8")
+
+
+def read_tree(
+    root: Path, context: Context, wanted: Callable[[Path], bool], limit: int
+) -> dict[Path, bytes]:
+    """The wanted files below `root`, in order; `limit` is in bytes, for all of them together."""
+    files: dict[Path, bytes] = {}
+    size = 0
+    for path in _Walk(root, context, wanted).files(root, (root,)):
+        data = read_bytes(path, limit)
+        if path.suffix == ".toml" and _CONFIG_TABLE.search(data):
+            continue
+        files[path] = data
+        size += len(data)
+        if size > limit or len(files) > MAX_FILES:
+            raise UsageError(
+                f"{root} is over the limit of {MAX_FILES:,} files or {limit // MB} MB; "
+                "name a smaller folder"
+            )
+    return files
+
+
+def paths_read(root: Path, files: dict[Path, bytes], context: Context) -> tuple[Path, ...]:
+    """What to hide from workspaces: the folder, unless that is the whole project."""
+    real = dict.fromkeys(path.resolve() for path in files)
+    if context.folder.resolve().is_relative_to(root) or (root / ".git").exists():
+        return tuple(real)
+    return (root, *(path for path in real if not path.is_relative_to(root)))
+
+
+class _Walk:
+    def __init__(self, root: Path, context: Context, wanted: Callable[[Path], bool]) -> None:
+        self.root, self.wanted = root, wanted
+        settings = context.settings
+        named = (settings.eval_dir, settings.subject, *settings.suite_paths)
+        reports = (settings.json, settings.markdown, settings.html, settings.csv)
+        self.suite = {(context.folder / path).resolve() for path in (*named, *reports) if path}
+        checkout = next((top for top in (root, *root.parents) if (top / ".git").exists()), root)
+        self.project = (checkout, context.folder.resolve())
+        self.linked: set[Path] = set()
+
+    def files(self, folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+        """`above` holds the real paths of the folders on the way here, to stop at a loop."""
+        try:
+            paths = sorted(folder.iterdir())
+        except OSError as error:
+            raise UsageError(f"cannot read {folder}: {error.strerror}") from None
+        for path in paths:
+            real = above[-1] / path.name
+            is_folder = os.path.isdir(path)
+            if path.name.startswith(".") or self._left_out(real):
+                continue
+            if not (is_folder or self.wanted(path)):
+                continue
+            if path.is_symlink():
+                real = Path(os.path.realpath(path))
+                if not self._follows(path, real) or real in above or real in self.linked:
+                    continue
+                if is_folder:
+                    self.linked.add(real)
+            if is_folder:
+                yield from self.files(path, (*above, real))
+            else:
+                yield path
+
+    def _left_out(self, path: Path) -> bool:
+        if path in self.suite or path.name in _NEVER_READ or _SUITE_FILE.fullmatch(path.name):
+            return True
+        return os.path.isdir(path) and any(os.path.exists(path / n) for n in _MARKS_A_FOLDER)
+
+    def _follows(self, link: Path, target: Path) -> bool:
+        if not (os.path.exists(target) and any(map(target.is_relative_to, self.project))):
+            raise UsageError(
+                f"{link} is a link to nothing, or out of the project; put a copy in its place"
+            )
+        steps = (step for step in (target, *target.parents) if not self.root.is_relative_to(step))
+        private = (".git", ".armeval", ".env")
+        return not any(step.name in private or self._left_out(step) for step in steps)

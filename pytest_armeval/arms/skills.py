@@ -1,0 +1,117 @@
+"""`skill:<folder>` and `skills:<folder>`, in the Agent Skills format."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+from pytest_armeval.arms.kind import ArmKind, Context, Pinned
+from pytest_armeval.arms.naming import pinned_name
+from pytest_armeval.arms.reading import MB, locate, paths_read, read_tree, to_text
+from pytest_armeval.errors import UsageError
+from pytest_armeval.records import File, Part, Skill
+
+MANIFEST = "SKILL.md"
+MAX_BYTES = 50 * MB
+MAX_FRONT_MATTER = 20_000
+
+_FRONT_MATTER = re.compile(r"(\s*)---[ \t]*$(.*?)^---[ \t]*$(.*)", re.S | re.M)
+_NAME = re.compile(r"[^\W_]+(-[^\W_]+)*")
+
+
+def skill_folders(files: Sequence[File]) -> dict[PurePosixPath, list[File]]:
+    """Each outermost folder that holds a SKILL.md, and its files by their paths from there."""
+    paths = [PurePosixPath(file.path) for file in files]
+    tops = {path.parent for path in paths if path.name.lower() == MANIFEST.lower()}
+    folders: dict[PurePosixPath, list[File]] = {}
+    for path, file in zip(paths, files, strict=True):
+        if top := next((top for top in reversed(path.parents) if top in tops), None):
+            name = str(path.relative_to(top))
+            name = MANIFEST if name.lower() == MANIFEST.lower() else name
+            folders.setdefault(top, []).append(replace(file, path=name))
+    return folders
+
+
+def read_skill(files: Sequence[File], folder: object, *, loaded: bool) -> Skill:
+    """The folder need not have the skill's name, so that two versions can lie side by side."""
+    where = f"{folder}/{MANIFEST}"
+    text = to_text(next(file.content for file in files if file.path == MANIFEST), where)
+    found = _FRONT_MATTER.match(text)
+    if not found:
+        raise UsageError(f"{where} must start with a name and a description between --- lines")
+    fields = _fields(found[1] + found[2], where)
+    name, description = fields.get("name"), fields.get("description")
+    if not (isinstance(name, str) and _NAME.fullmatch(name) and name == name.lower()[:64]):
+        raise UsageError(
+            f"{where}: name must be 1 to 64 lowercase letters, digits and single inner hyphens"
+        )
+    if not (isinstance(description, str) and 0 < len(description.strip()) <= 1024):
+        raise UsageError(f"{where}: description must be text of 1 to 1024 characters")
+    body = found[3].strip()
+    if loaded and not body:
+        raise UsageError(f"{where} has no instructions; write them below the front matter")
+    # Coding agents pass over a SKILL.md whose first line is not the fence.
+    manifest = File(MANIFEST, (text.strip() + "\n").encode())
+    others = sorted((file for file in files if file.path != MANIFEST), key=lambda file: file.path)
+    return Skill(name, description.strip(), body, (manifest, *map(_clean, others)), loaded)
+
+
+def _fields(text: str, where: str) -> dict[str, object]:
+    import yaml
+
+    try:
+        if len(text) > MAX_FRONT_MATTER:
+            raise UsageError(f"{where}: the front matter is over {MAX_FRONT_MATTER:,} characters")
+        # The base loader leaves every value as text: a skill may be called `no` or `2048`.
+        fields = yaml.load(text, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        mark = error.problem_mark if isinstance(error, yaml.MarkedYAMLError) else None
+        raise UsageError(
+            f"{where}:{mark.line + 1 if mark else 1}: the front matter is not valid YAML; "
+            "put a value that holds a colon in quotes"
+        ) from None
+    return fields if isinstance(fields, dict) else {}
+
+
+def _clean(file: File) -> File:
+    """Text as a Windows checkout has it is the same skill. A PDF can pass for text, but is not."""
+    with suppress(UsageError):
+        if not file.content.startswith(b"%PDF"):
+            return replace(file, content=to_text(file.content, file.path).encode())
+    return file
+
+
+def _pin(kind: str, text: str, context: Context) -> Pinned:
+    root = locate(kind, text, context)
+    if root.name.lower() == MANIFEST.lower():
+        root = root.parent
+    tree = read_tree(root, context, lambda _: True, MAX_BYTES)
+    files = [
+        File(path.relative_to(root).as_posix(), data, bool(path.stat().st_mode & 0o100))
+        for path, data in tree.items()
+    ]
+    folders = skill_folders(files)
+    loaded = kind == "skill"
+    if not folders or (loaded and PurePosixPath() not in folders):
+        fix = f"for several skills, use skills:{text}" if folders else "name a skill's folder"
+        raise UsageError(f"arm {kind}:{text}: {root} has no {MANIFEST}; {fix}")
+    skills: dict[str, Skill] = {}
+    homes: dict[str, Path] = {}
+    for top, members in folders.items():
+        skill = read_skill(members, root / top, loaded=loaded)
+        if skill.name in skills:
+            raise UsageError(
+                f"{homes[skill.name]} and {root / top} are both named {skill.name}; rename one"
+            )
+        skills[skill.name], homes[skill.name] = skill, root / top
+    ordered = tuple(skills[name] for name in sorted(skills))
+    content = [[(f.path, f.content, f.executable) for f in skill.files] for skill in ordered]
+    name = pinned_name(kind, ordered[0].name if loaded else root.name, content)
+    return Pinned(Part(name, skills=ordered), paths=paths_read(root, tree, context))
+
+
+KINDS = tuple(
+    ArmKind(kind, (f"{kind}:<folder>",), partial(_pin, kind)) for kind in ("skill", "skills")
+)
