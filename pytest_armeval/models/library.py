@@ -6,9 +6,10 @@ import logging
 import os
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from contextvars import ContextVar
+from functools import cache, wraps
 from typing import Any
 
 from pytest_armeval.models import loop
@@ -21,6 +22,7 @@ _ENVIRONMENT = {
     "LITELLM_MODE": "PRODUCTION",
 }
 _importing = threading.Lock()
+_quiet = ContextVar("quiet", default=False)
 
 
 def warm_up() -> None:
@@ -35,6 +37,19 @@ def litellm() -> Any:
         return _imported()
 
 
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Drop the warnings of this block alone, which `-W error` would turn into failed calls.
+
+    A filter will not do: all threads share them, and pytest replaces them for each test.
+    """
+    token = _quiet.set(True)
+    try:
+        yield
+    finally:
+        _quiet.reset(token)
+
+
 def _prepare() -> None:
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
@@ -43,7 +58,8 @@ def _prepare() -> None:
 @cache
 def _imported() -> Any:
     _prepare()
-    with _uncollected(), _unwarned():
+    warnings.warn = _mutable(warnings.warn)
+    with _uncollected(), quiet():
         import litellm
     litellm.suppress_debug_info = True
     litellm.drop_params = False
@@ -70,21 +86,12 @@ def _uncollected() -> Iterator[None]:
             gc.enable()
 
 
-@contextmanager
-def _unwarned() -> Iterator[None]:
-    """Drop this thread's warnings. A filter will not do: all threads share them, and pytest
-    replaces them between its phases, so that under `-W error` the import would fail halfway.
-    """
-    warn, importer = warnings.warn, threading.current_thread()
-
-    def warn_elsewhere(
+def _mutable(warn: Callable[..., None]) -> Callable[..., None]:
+    @wraps(warn)
+    def unless_quiet(
         message: Any, category: Any = None, stacklevel: int = 1, *args: Any, **kwargs: Any
     ) -> None:
-        if warnings.warn is warn or threading.current_thread() is not importer:
+        if not _quiet.get():
             warn(message, category, max(stacklevel, 1) + 1, *args, **kwargs)
 
-    warnings.warn = warn_elsewhere
-    try:
-        yield
-    finally:
-        warnings.warn = warn
+    return unless_quiet

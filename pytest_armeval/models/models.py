@@ -176,7 +176,8 @@ class Models:
             endpoint = replace(endpoint, lane=LOCAL, concurrency=1)
 
         async def send() -> Reply:
-            done = await self._ask(route, call)
+            with library.quiet():
+                done = await self._ask(route, call)
             usage = self.bill(
                 call.endpoint,
                 tab,

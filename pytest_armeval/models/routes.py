@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from pytest_armeval.errors import UsageError, suggest
-from pytest_armeval.models.library import litellm
+from pytest_armeval.models.library import litellm, quiet
 from pytest_armeval.records import Endpoint
 
 LOCAL = "local"
@@ -31,6 +31,7 @@ class Route:
     subscription: bool = False
 
 
+@quiet()
 def locate(endpoint: Endpoint) -> tuple[str, str]:
     """The provider and the bare model name."""
     name = endpoint.model
@@ -59,6 +60,7 @@ def locate(endpoint: Endpoint) -> tuple[str, str]:
     return provider, bare
 
 
+@quiet()
 def find_route(endpoint: Endpoint, *, subscription: bool) -> Route:
     provider, model = locate(endpoint)
     if provider == LOCAL:
