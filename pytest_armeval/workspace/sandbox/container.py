@@ -1,0 +1,169 @@
+"""The container back end: Podman or Docker, with a fresh container for each command."""
+
+import csv
+import io
+import os
+import secrets
+import shlex
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pytest_armeval.errors import TrialError, UsageError
+from pytest_armeval.workspace.sandbox import forwarder
+from pytest_armeval.workspace.sandbox.backend import (
+    GATEWAY_SOCKET,
+    Job,
+    Sandbox,
+    claim_tmp,
+    countdown,
+)
+from pytest_armeval.workspace.sandbox.process import Launch, Result, run_process
+
+# Values travel in one variable, since arguments can be read by every user of the machine.
+_EXPORT = 'eval "$ARMEVAL_ENV"; unset ARMEVAL_ENV; exec "$@"'
+# Both engines hand the host's proxies, with their passwords, to a container unless these are set.
+_PROXIES = [
+    case(f"{kind}_proxy")
+    for kind in ("http", "https", "ftp", "all", "no")
+    for case in (str.lower, str.upper)
+]
+# forwarder.py for images with no Python: those built on Debian and Ubuntu all have this much Perl.
+_PERL_FORWARDER = """
+use IO::Socket::INET; use IO::Socket::UNIX;
+my ($path, $port) = splice @ARGV, 0, 2;
+my $listener = IO::Socket::INET->new(LocalAddr => "127.0.0.1:$port", Listen => 128) or die $!;
+exec @ARGV if fork;
+$SIG{CHLD} = "IGNORE";
+while (my $client = $listener->accept) {
+    next if fork;
+    setsockopt $client, 6, 1, 1;  # TCP_NODELAY
+    my $server = IO::Socket::UNIX->new(Peer => $path) or exit;
+    my ($source, $sink) = fork() ? ($client, $server) : ($server, $client);
+    while (sysread $source, my $chunk, 65536) { print $sink $chunk }
+    shutdown $sink, 1;
+    exit;
+}
+"""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Container(Sandbox):
+    """`image` is an id, so a tag that moves during the run changes nothing."""
+
+    name = "container"
+    engine: str
+    image: str
+    user: str
+    programs: tuple[str, ...] = ()
+
+    def forwarder(self) -> list[str]:
+        if "python3" in self.programs:
+            return ["python3", "-I", "-S", "-c", Path(forwarder.__file__).read_text()]
+        if "perl" in self.programs:
+            return ["perl", "-e", _PERL_FORWARDER]
+        raise UsageError(
+            "the container image has neither python3 nor perl, one of which must carry the "
+            "agent's requests to its model; add one to the image"
+        )
+
+    def launch(self, job: Job, argv: list[str], env: dict[str, str]) -> Launch:
+        host, inside = job.folders, self.inside(job.folders)
+        name = f"armeval-{secrets.token_hex(8)}"
+        mounts = [
+            _mount(host.tmp, inside.tmp),
+            _mount(host.home, inside.home),
+            _mount(host.workspace, inside.workspace),
+            _mount(host.workspace, host.workspace),
+            *(_mount(path, path, "readonly") for path in dict.fromkeys(job.readable)),
+            *(
+                f"--tmpfs={path}:exec,mode=1777"
+                for path in claim_tmp(host.tmp, [host.workspace, *job.readable])
+            ),
+        ]
+        if job.gateway:
+            mounts.append(_mount(Path(job.gateway), Path(GATEWAY_SOCKET)))
+        exports = shlex.join(f"{key}={value}" for key, value in env.items())
+        options = [
+            *("--rm", "--interactive", "--pull=never", "--log-driver=none", f"--name={name}"),
+            *("--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges"),
+            *("--security-opt=label=disable", f"--user={self.user}"),
+            f"--network={'host' if job.network else 'none'}",
+            *(f"--env={proxy}=" for proxy in _PROXIES),
+            *("--env=ARMEVAL_ENV", f"--workdir={inside.workspace}", "--entrypoint=/bin/sh"),
+        ]
+        # Podman would wait ten seconds for the container to stop by itself.
+        at_once = ["--time=0"] if Path(self.engine).name == "podman" else []
+        return Launch(
+            [self.engine, "run", *options, *mounts, self.image, "-c", _EXPORT, "sh", *argv],
+            {**os.environ, "ARMEVAL_ENV": f"unset {' '.join(_PROXIES)}; export {exports}"},
+            abort=[self.engine, "rm", "--force", "--volumes", *at_once, name],
+        )
+
+
+def _mount(source: Path, target: Path, *flags: str) -> str:
+    """Both engines read this option as a row of CSV."""
+    row = io.StringIO()
+    csv.writer(row, lineterminator="").writerow(
+        ["type=bind", f"source={source}", f"target={target}", *flags]
+    )
+    return f"--mount={row.getvalue()}"
+
+
+def open_container(image: str, network: bool, scratch: Path) -> Container:
+    """Raises TrialError with the cause and the fix if it does not work here."""
+    engine = _find_engine()
+    image_id = _build(engine, image, scratch) if os.path.isfile(image) else _pull(engine, image)
+    # Under a rootless engine, it is the container's root who owns this user's files.
+    for user in dict.fromkeys([f"{os.getuid()}:{os.getgid()}", "0:0"]):
+        sandbox = Container(engine=engine, image=image_id, user=user, network=network)
+        probe = sandbox.run(
+            ": > probe && for name in bash python3 perl; do command -v $name || :; done"
+        )
+        if probe.ok:
+            found = tuple(os.path.basename(path) for path in probe.stdout.split())
+            return replace(sandbox, programs=found, shell="bash" if "bash" in found else "sh")
+    raise TrialError(f"a container of {image} cannot write to its workspace: {probe.gist}")
+
+
+def _ask(*argv: str, seconds: float = 3600) -> Result:
+    return run_process(Launch(argv, os.environ), countdown(seconds))[0]
+
+
+def _find_engine() -> str:
+    failure = "neither Podman nor Docker is installed; install one"
+    for engine in filter(None, map(shutil.which, ("podman", "docker"))):
+        info = _ask(engine, "info", seconds=60)
+        if info.ok:
+            return engine
+        failure = f"`{Path(engine).name} info` failed ({info.gist}); start that engine"
+    raise TrialError(failure)
+
+
+def _pull(engine: str, image: str) -> str:
+    inspect = (engine, "image", "inspect", "--format={{.Id}}", "--", image)
+    found = _ask(*inspect)
+    if not found.ok:
+        pulled = _ask(engine, "pull", "--", image)
+        found = _ask(*inspect) if pulled.ok else pulled
+    if not found.ok:
+        raise TrialError(f"the image {image} is no Dockerfile and cannot be pulled: {found.gist}")
+    return found.stdout.strip()
+
+
+def _build(engine: str, dockerfile: str, scratch: Path) -> str:
+    from filelock import FileLock
+
+    # An empty context, or `COPY . .` would put the hidden tests in every sandbox.
+    context, id_file = scratch / "image-context", scratch / "image-id"
+    context.mkdir(parents=True, exist_ok=True)
+    with FileLock(scratch / "image.lock"):
+        if not id_file.exists():
+            options = (f"--iidfile={id_file}", f"--file={dockerfile}")
+            built = _ask(engine, "build", *options, str(context))
+            if not built.ok:
+                raise TrialError(
+                    f"{dockerfile} did not build (its context is empty, so that no hidden file "
+                    f"can be copied in): {built.gist}"
+                )
+        return id_file.read_text().strip()

@@ -1,0 +1,167 @@
+"""Run one process tree: its output is cut, and it ends when this process does."""
+
+import os
+import selectors
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+OUTPUT_LIMIT = 1 << 20
+_POLL_SECONDS = 0.25
+# Its stdin closes however this process ends, by SIGKILL too. A line says that the command ended.
+_REAPER = 'read -r ended; kill -s KILL -- "-$0"; [ "$ended" ] || exec "$@"'
+
+
+@dataclass(frozen=True)
+class Result:
+    """What `workspace.run` gives."""
+
+    exit_code: int
+    stdout: str
+    stderr: str
+    timed_out: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0 and not self.timed_out
+
+    @property
+    def output(self) -> str:
+        return self.stdout + self.stderr
+
+    @property
+    def gist(self) -> str:
+        """The end of the output on one line, for an error message."""
+        lines = (self.stderr.strip() or self.stdout.strip() or "no output").splitlines()
+        return " ".join(" ".join(lines[-3:]).split())[-400:]
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A process to start on the host. `abort` ends what killing its process group does not."""
+
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    cwd: Path | None = None
+    abort: Sequence[str] = ()
+
+
+class Cut:
+    """The head and tail of a stream, in bounded memory."""
+
+    def __init__(self, limit: int) -> None:
+        self._head_size, self._tail_size = limit - limit // 2, limit // 2
+        self._head, self._tail = bytearray(), bytearray()
+        self._dropped = 0
+
+    def add(self, chunk: bytes) -> None:
+        room = self._head_size - len(self._head)
+        self._head += chunk[:room]
+        self._tail += chunk[room:]
+        excess = max(len(self._tail) - self._tail_size, 0)
+        del self._tail[:excess]
+        self._dropped += excess
+
+    def text(self) -> str:
+        gap = f"\n[... {self._dropped} bytes cut ...]\n" if self._dropped else ""
+        return (self._head + gap.encode() + self._tail).decode(errors="replace")
+
+
+def run_process(
+    launch: Launch,
+    remaining: Callable[[], float],
+    stdin: bytes = b"",
+    limit: int = OUTPUT_LIMIT,
+    marker: bytes = b"",
+) -> tuple[Result, bool]:
+    """The result, and whether `marker` came on stderr. If so, stderr is what followed it."""
+    stdout, stderr = Cut(limit), Cut(limit)
+    preamble: bytes | None = b""
+
+    def add_stderr(chunk: bytes) -> None:
+        nonlocal preamble
+        if preamble is not None:
+            preamble = preamble[-OUTPUT_LIMIT:] + chunk
+            if marker not in preamble:
+                return
+            chunk, preamble = preamble[preamble.index(marker) + len(marker) :], None
+        stderr.add(chunk)
+
+    with _started(launch, stdin) as process, selectors.DefaultSelector() as pipes:
+        assert process.stdout
+        assert process.stderr
+        pipes.register(process.stdout, selectors.EVENT_READ, stdout.add)
+        pipes.register(process.stderr, selectors.EVENT_READ, add_stderr)
+        ended = _follow(process, pipes, remaining)
+    stderr.add(preamble or b"")
+    code = process.returncode if process.returncode >= 0 else 128 - process.returncode
+    return Result(code, stdout.text(), stderr.text(), timed_out=not ended), preamble is None
+
+
+@contextmanager
+def _started(launch: Launch, stdin: bytes) -> Iterator[subprocess.Popen[bytes]]:
+    with tempfile.TemporaryFile() as source:
+        source.write(stdin)
+        source.seek(0)
+        process = subprocess.Popen(
+            launch.argv,
+            env=launch.env,
+            cwd=launch.cwd,
+            stdin=source,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+    with process:
+        try:
+            reaper = subprocess.Popen(
+                ["/bin/sh", "-c", _REAPER, str(process.pid), *launch.abort],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        except BaseException:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
+        try:
+            yield process
+        finally:
+            reaper.communicate(b"" if process.poll() is None else b"ended\n")
+
+
+def _follow(
+    process: subprocess.Popen[bytes], pipes: selectors.BaseSelector, remaining: Callable[[], float]
+) -> bool:
+    """Read its output until it ends. False if the time ran out first."""
+    left = polled = 0.0
+    while process.poll() is None:
+        # `remaining` may be a call to another process, so a flood of output must not multiply it.
+        waited = time.monotonic() - polled
+        if waited >= min(left, _POLL_SECONDS):
+            left, polled, waited = remaining(), time.monotonic(), 0.0
+            if left <= 0:
+                return False
+        pause = min(left, _POLL_SECONDS) - waited
+        if pipes.get_map():
+            _read(pipes, pause)
+        else:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(pause)
+    # A child that is still alive may write forever; a pipe holds no more than this.
+    for _ in range(16):
+        _read(pipes, 0)
+    return True
+
+
+def _read(pipes: selectors.BaseSelector, timeout: float) -> None:
+    for key, _ in pipes.select(timeout):
+        if chunk := os.read(key.fd, 1 << 16):
+            key.data(chunk)
+        else:
+            pipes.unregister(key.fileobj)
