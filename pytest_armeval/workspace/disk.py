@@ -1,0 +1,79 @@
+"""Reading and writing a folder without following its links."""
+
+import os
+import subprocess
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from pytest_armeval.errors import TrialError
+from pytest_armeval.workspace.git import git, join, split
+from pytest_armeval.workspace.globs import folders_above, matcher
+
+REGULAR, EXECUTABLE, LINK = "100644", "100755", "120000"
+_is_cache = matcher(f"**/{name}" for name in (".armeval", "__pycache__", ".pytest_cache", ".venv"))
+
+
+def walk(top: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """All below `top` but git's own folders. A folder is yielded before it is opened."""
+    folders = [""]
+    while folders:
+        folder = folders.pop()
+        with os.scandir(top / folder) as listing:
+            entries = [entry for entry in listing if entry.name.lower() != ".git"]
+        for entry in entries:
+            yield folder + entry.name, entry
+            if entry.is_dir(follow_symlinks=False):
+                folders.append(f"{folder}{entry.name}/")
+
+
+def unignored(git_dir: Path, top: Path, paths: Iterable[str]) -> list[str]:
+    """These paths, less caches and what a .gitignore below `top` names."""
+    # Without the ./ git would read a leading colon as pathspec magic.
+    names = [f"./{path}" for path in paths if not _is_cache(path)]
+    if not names:
+        return []
+    check = ("check-ignore", "--no-index", "--stdin", "-z")
+    ignored = set(split(git(git_dir, *check, stdin=join(names), work_tree=top, ok=(0, 1))))
+    return [name[2:] for name in names if name not in ignored]
+
+
+def mode_of(path: Path) -> str | None:
+    """Git's mode for a file or link; None for anything else."""
+    if path.is_symlink():
+        return LINK
+    if not path.is_file():
+        return None
+    return EXECUTABLE if path.stat().st_mode & 0o100 else REGULAR
+
+
+def content_of(path: Path) -> bytes:
+    """As git stores it: for a link, its target."""
+    return os.fsencode(os.readlink(path)) if path.is_symlink() else path.read_bytes()
+
+
+def put(top: Path, name: str, mode: str, content: bytes) -> None:
+    """Write a file or link, in place of whatever is there or in the way."""
+    if {"", ".", "..", ".git"} & set(name.lower().split("/")):
+        raise TrialError(f"{name!r} is not a path inside the workspace")
+    for above in reversed(list(folders_above(name))):
+        folder = top / above
+        if folder.is_symlink() or not folder.is_dir():
+            folder.unlink(missing_ok=True)
+            folder.mkdir()
+    path = top / name
+    if path.is_dir() and not path.is_symlink():
+        delete(path)
+    path.unlink(missing_ok=True)
+    if mode == LINK:
+        path.symlink_to(os.fsdecode(content))
+    else:
+        path.write_bytes(content)
+        path.chmod(0o755 if mode == EXECUTABLE else 0o644)
+
+
+def delete(*folders: Path) -> None:
+    """Unlike shutil.rmtree, rm takes any depth. Go's module cache, for one, is read-only."""
+    remove: list[str | Path] = ["rm", "-rf", "--", *folders]
+    if subprocess.run(remove, capture_output=True).returncode:
+        subprocess.run(["chmod", "-R", "u+rwX", *folders], capture_output=True)
+        subprocess.run(remove, capture_output=True)

@@ -1,0 +1,146 @@
+"""Which files of a tree or folder are guidance, with their links and imports followed."""
+
+import os
+import posixpath
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from pytest_armeval.errors import UsageError
+from pytest_armeval.records import File
+from pytest_armeval.workspace.disk import EXECUTABLE, LINK
+from pytest_armeval.workspace.globs import matcher
+from pytest_armeval.workspace.imports import imports
+
+MAX_LINKS = 40
+MAX_GUIDANCE_FILES = 20_000
+_PROSE = (".md", ".mdc", ".markdown", ".txt")
+
+
+class BrokenLink(UsageError):
+    """A link that does not end at a file or folder that a workspace may hold."""
+
+
+class View:
+    """Files by path: their modes, and a way to `read` many at once. It has none that is hidden."""
+
+    def __init__(
+        self,
+        modes: Mapping[str, str],
+        read: Callable[[Sequence[str]], Sequence[bytes]],
+        hidden: Callable[[str], bool],
+        where: str,
+    ) -> None:
+        self._modes, self._read, self._hidden, self._where = modes, read, hidden, where
+        links = [path for path, mode in modes.items() if mode == LINK]
+        self.links = dict(zip(links, map(os.fsdecode, read(links)), strict=True))
+
+    def guidance_paths(self, globs: Sequence[str]) -> list[str]:
+        """A link counts if it stands for a folder of guidance, as .claude/skills often does."""
+        matches = matcher(globs)
+        return [
+            path
+            for path in self._modes
+            if matches(path)
+            or (path in self.links and any(glob.startswith(f"{path}/") for glob in globs))
+        ]
+
+    def guidance(self, globs: Sequence[str], strict: Callable[[str], bool]) -> tuple[File, ...]:
+        """The guidance and its imports. A broken link is an error where `strict`, else left out."""
+        matches = matcher(globs)
+        wanted: dict[str, str] = {}
+        for path in self.guidance_paths(globs):
+            try:
+                for name, real in self._expand(path, ()):
+                    if matches(name):
+                        wanted[name] = real
+                    if len(wanted) > MAX_GUIDANCE_FILES:
+                        raise UsageError(
+                            f"{self._where} has over {MAX_GUIDANCE_FILES} guidance files: "
+                            "narrow --armeval-guidance-globs"
+                        )
+            except BrokenLink:
+                if strict(path):
+                    raise
+        found: dict[str, File] = {}
+        while wanted:
+            files = self._files(wanted)
+            found.update((file.path, file) for file in files)
+            wanted = {
+                name: real
+                for file in files
+                for name, real in self._imported(file)
+                if name not in found
+            }
+        return tuple(found[path] for path in sorted(found))
+
+    def files(self, matches: Callable[[str], bool]) -> tuple[File, ...]:
+        """A link gives the file that it leads to, if any."""
+        found = ((path, self.file_at(path)) for path in sorted(self._modes) if matches(path))
+        return self._files({path: real for path, real in found if real})
+
+    def file_at(self, path: str) -> str | None:
+        """The regular file that a path leads to."""
+        try:
+            real = self.follow(path)
+        except BrokenLink:
+            return None
+        return real if real in self._modes else None
+
+    def follow(self, path: str) -> str:
+        """The path with no link left in it. It need not exist."""
+        done: list[str] = []
+        rest = path.split("/")[::-1]
+        links = 0
+        while rest:
+            part = rest.pop()
+            here = "/".join([*done, part])
+            if part == "..":
+                if not done:
+                    raise self._broken(path, "leaves the repository")
+                done.pop()
+            elif self._hidden(here) or part.lower() == ".git":
+                raise self._broken(path, f"enters {here}, which is hidden from agents")
+            elif here in self.links:
+                links += 1
+                if links > MAX_LINKS:
+                    raise self._broken(path, "loops")
+                if self.links[here].startswith("/"):
+                    raise self._broken(path, "leaves the repository")
+                rest += self.links[here].split("/")[::-1]
+            elif part not in ("", "."):
+                done.append(part)
+        return "/".join(done)
+
+    def _expand(self, path: str, within: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+        """The name and the real path of the file here, or of each file in the folder."""
+        real = self.follow(path)
+        if real in self._modes:
+            yield path, real
+            return
+        if not real or real in within:
+            raise self._broken(path, "loops")
+        below = [name[len(real) :] for name in self._modes if name.startswith(f"{real}/")]
+        if not below:
+            raise self._broken(path, f"dangles, as there is no {real}")
+        for name in below:
+            yield from self._expand(path + name, (*within, real))
+
+    def _imported(self, file: File) -> Iterator[tuple[str, str]]:
+        # In a skill's script, @name is a decorator.
+        if not file.path.lower().endswith(_PROSE) and posixpath.splitext(file.path)[1]:
+            return
+        for given in imports(file.content.decode(errors="surrogateescape")):
+            name = posixpath.normpath(posixpath.join(posixpath.dirname(file.path), given))
+            if not name.startswith("/") and (real := self.file_at(name)):
+                yield name, real
+
+    def _files(self, real: Mapping[str, str]) -> tuple[File, ...]:
+        contents = self._read(list(real.values()))
+        return tuple(
+            File(name, content, self._modes[real[name]] == EXECUTABLE)
+            for name, content in zip(real, contents, strict=True)
+        )
+
+    def _broken(self, path: str, how: str) -> BrokenLink:
+        return BrokenLink(
+            f"the link {path} in {self._where} {how}: point it at a file in the repository"
+        )

@@ -1,0 +1,136 @@
+"""The run's own git objects. Every tree is built here, and only then checked out."""
+
+import contextlib
+import hashlib
+import io
+import os
+import tempfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock
+
+from pytest_armeval.errors import UsageError
+from pytest_armeval.workspace.git import create, git, join, line, split
+
+PACK_CACHE_BYTES = 1 << 30
+
+
+class Entry(NamedTuple):
+    mode: str
+    blob: str
+
+
+Tree = Mapping[str, Entry]
+
+
+class Objects:
+    """Reads see the `borrowed` git folders too. Writes do not: git would touch their files."""
+
+    def __init__(self, scratch: Path, borrowed: Sequence[Path], algorithm: str) -> None:
+        self.git_dir = scratch / "objects.git"
+        self.algorithm = algorithm
+        self.borrowed = tuple(borrowed)
+        self._packs = scratch / "packs"
+        self._packs.mkdir(parents=True, exist_ok=True)
+        with FileLock(scratch / "objects.lock"):
+            if not self.git_dir.exists():
+                create(self.git_dir, algorithm)
+
+    def query(self, *args: str | Path, stdin: bytes = b"") -> bytes:
+        """Run a git command that adds no object."""
+        quoted = (
+            str(folder / "objects").replace("\\", "\\\\").replace('"', '\\"')
+            for folder in self.borrowed
+        )
+        env = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": ":".join(f'"{path}"' for path in quoted)}
+        return git(self.git_dir, *args, stdin=stdin, env=env)
+
+    def read(self, blobs: Iterable[str]) -> dict[str, bytes]:
+        wanted = dict.fromkeys(blobs)
+        if not wanted:
+            return {}
+        output = io.BytesIO(self.query("cat-file", "--batch", stdin="\n".join(wanted).encode()))
+        found = {}
+        for blob in wanted:
+            size = output.readline().split()[-1]
+            if not size.isdigit():
+                raise UsageError(f"the repository has lost the object {blob}: run `git fsck`")
+            found[blob] = output.read(int(size))
+            output.read(1)
+        return found
+
+    def name(self, content: bytes) -> str:
+        """The id of a blob with this content."""
+        return hashlib.new(self.algorithm, _blob(content)).hexdigest()
+
+    def write(self, content: bytes) -> str:
+        # Not through git, as a process for each of a skill folder's files would take seconds.
+        blob = self.name(content)
+        path = self.git_dir / "objects" / blob[:2] / blob[2:]
+        if not path.exists():
+            path.parent.mkdir(exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=self.git_dir, delete=False) as draft:
+                draft.write(zlib.compress(_blob(content), 1))
+            os.replace(draft.name, path)
+        return blob
+
+    @contextlib.contextmanager
+    def index(self, tree: Tree) -> Iterator[dict[str, str]]:
+        """The environment in which git finds an index of this tree."""
+        with tempfile.TemporaryDirectory(dir=self.git_dir) as folder:
+            env = {"GIT_INDEX_FILE": f"{folder}/index"}
+            rows = join(f"{mode} {blob}\t{path}" for path, (mode, blob) in sorted(tree.items()))
+            git(self.git_dir, "update-index", "-z", "--index-info", stdin=rows, env=env)
+            yield env
+
+    def indexed(self, env: Mapping[str, str]) -> dict[str, Entry]:
+        rows = (row.split("\t", 1) for row in split(git(self.git_dir, "ls-files", "-sz", env=env)))
+        return {path: Entry(*facts.split()[:2]) for facts, path in rows}
+
+    def commit(self, tree: Tree, message: str, parent: str | None = None) -> tuple[str, str]:
+        """The ids of the commit and of its tree."""
+        with self.index(tree) as env:
+            root = line(git(self.git_dir, "write-tree", "--missing-ok", env=env))
+        parents = ("-p", parent) if parent else ()
+        return line(git(self.git_dir, "commit-tree", root, *parents, "-m", message)), root
+
+    def pack(self, commit: str, folder: Path) -> None:
+        """Fill an empty folder with a pack of just what the commit reaches.
+
+        Its files are hard links into a cache, so they must never be given to an agent.
+        """
+        cached = self._packs / commit
+        with contextlib.suppress(FileNotFoundError):
+            stem = next(cached.glob("*.pack"), cached / "none").stem
+            for name in (f"{stem}.pack", f"{stem}.idx"):
+                os.link(cached / name, folder / name)
+            os.utime(cached)
+            return
+        for partial in folder.iterdir():
+            partial.unlink()
+        options = ("-q", "--revs", "--window=0", "--compression=1", "--delta-base-offset")
+        self.query("pack-objects", *options, folder / "pack", stdin=f"{commit}\n".encode())
+        with tempfile.TemporaryDirectory(dir=self.git_dir) as draft:
+            for file in folder.iterdir():
+                os.link(file, Path(draft, file.name))
+            with FileLock(self._packs.with_suffix(".lock")):
+                if not cached.exists():
+                    self._make_room()
+                    os.rename(draft, cached)
+
+    def _make_room(self) -> None:
+        size = 0
+        for folder in sorted(self._packs.iterdir(), key=os.path.getmtime, reverse=True):
+            files = list(folder.iterdir())
+            size += sum(map(os.path.getsize, files))
+            if size > PACK_CACHE_BYTES:
+                for file in files:
+                    file.unlink()
+                folder.rmdir()
+
+
+def _blob(content: bytes) -> bytes:
+    return b"blob %d\0%b" % (len(content), content)

@@ -1,0 +1,129 @@
+"""Patches as people make and save them, and the ways to give one to `git apply`."""
+
+import codecs
+import functools
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from pytest_armeval.errors import UsageError
+from pytest_armeval.records import Patch
+from pytest_armeval.workspace.git import GitError, git, split
+
+MAX_PATCH_BYTES = 64 << 20
+_GIT_HEADER = re.compile(rb"^diff --git (.*)\n", re.M)
+_PLAIN_HEADER = re.compile(rb"^--- ([^\t\n]*)(.*)\n\+\+\+ ([^\t\n]*)(.*)\n(?=@@ )", re.M)
+_HUNK_LINE = re.compile(rb"^(?!--- .*\n\+\+\+ |\+\+\+ .*\n@@ )([-+ ].*)(?<!\r)\n(?!\\)", re.M)
+T = TypeVar("T")
+
+
+class Misfit(UsageError):
+    """A patch does not apply to these files."""
+
+
+class Reading(NamedTuple):
+    """One way to take a patch: its text, and the number of folders to strip from its paths."""
+
+    text: bytes
+    strip: int
+
+    @property
+    def command(self) -> tuple[str, ...]:
+        return "apply", "--whitespace=nowarn", f"-p{self.strip}"
+
+
+def read_patch(path: Path, shown: str) -> Patch:
+    try:
+        with path.open("rb") as file:
+            patch = Patch(shown, file.read(MAX_PATCH_BYTES + 1))
+    except OSError as error:
+        raise UsageError(f"cannot read the patch {shown}: {error.strerror} ({path})") from None
+    if len(patch.content) > MAX_PATCH_BYTES:
+        raise UsageError(f"the patch {shown} is over the limit of {MAX_PATCH_BYTES >> 20} MB")
+    if not patch.content.removeprefix(codecs.BOM_UTF8).strip():
+        raise UsageError(f"the patch {shown} is empty: `git diff HEAD` shows staged changes too")
+    touched(patch)
+    return patch
+
+
+def touched(patch: Patch, prefix: str = "") -> tuple[str, ...]:
+    """Every path that a patch reads or writes. `prefix` is the source's, for a subfolder."""
+    try:
+        return paths_of(next(_readings(patch, (prefix, ""))))
+    except GitError as error:
+        raise _no_patch(patch, error) from None
+
+
+@functools.lru_cache(maxsize=256)
+def paths_of(reading: Reading) -> tuple[str, ...]:
+    # Git lists only the new name of a rename or copy. In reverse it lists the old one.
+    rows = (
+        row
+        for way in ((), ("-R",))
+        for row in split(
+            git(os.devnull, *reading.command, "--numstat", "-z", *way, stdin=reading.text)
+        )
+    )
+    return tuple(sorted({row.split("\t", 2)[2] for row in rows}))
+
+
+def fit(patch: Patch, prefixes: Sequence[str], apply: Callable[[Reading], T]) -> T:
+    """Apply the first reading that git accepts. A reading fits whole and exactly, or not at all."""
+    touched(patch)
+    reasons = []
+    for reading in dict.fromkeys(_readings(patch, prefixes)):
+        try:
+            return apply(reading)
+        except GitError as error:
+            reasons.append(error.reason)
+    raise Misfit(f"the patch {patch.path} does not apply: {reasons[0]}")
+
+
+def _no_patch(patch: Patch, error: GitError) -> UsageError:
+    reason = error.reason.partition(" (allow with")[0]
+    return UsageError(
+        f"{patch.path} is not a patch ({reason}): give the output of `git diff --no-color`, "
+        "`git format-patch` or `diff -u`, saved as UTF-8"
+    )
+
+
+def _readings(patch: Patch, prefixes: Sequence[str]) -> Iterator[Reading]:
+    """The likeliest first."""
+    text = patch.content.removeprefix(codecs.BOM_UTF8)
+    # A header ends in CRLF only if the whole file was saved so; other lines may be content.
+    header = re.search(rb"^(?:diff --git|\+\+\+) .*", text, re.M)
+    if header and header[0].endswith(b"\r"):
+        text = text.replace(b"\r\n", b"\n")
+    if not text.endswith(b"\n"):
+        text += b"\n"
+    for variant in (text, _HUNK_LINE.sub(rb"\1\r\n", text)):
+        reading = Reading(variant, _strip(text))
+        for prefix in prefixes:
+            # In a subfolder, `git diff` still writes paths from the top of the repository.
+            if not prefix or all(path.startswith(prefix) for path in paths_of(reading)):
+                yield Reading(variant, reading.strip + prefix.count("/"))
+        if not _GIT_HEADER.search(text):
+            # `diff -u` names two files, and either may be the one to change.
+            for names in (rb"--- \1\2\n+++ \1\4\n", rb"--- \3\2\n+++ \3\4\n"):
+                if b"/dev/null" not in text:
+                    yield Reading(_PLAIN_HEADER.sub(names, variant), 0)
+
+
+def _strip(text: bytes) -> int:
+    """1 if the paths begin with a folder that only tells the sides apart, such as a/ and b/."""
+    if header := _GIT_HEADER.search(text):
+        names, half = header[1], len(header[1]) // 2
+        if names[:half] == names[half + 1 :]:
+            return 0
+        moved = re.compile(rb"(?:.*\n){1,3}?(?:rename|copy) from (.*)").match(text, header.end())
+        return int(not (moved and names.startswith(moved[1] + b" ")))
+    if not (header := _PLAIN_HEADER.search(text)):
+        return 1
+    old, new = (header[side].strip(b'"').partition(b"/") for side in (1, 3))
+    if b"/dev/null" in (header[1], header[3]):
+        return int(old[0] == b"a" or new[0] == b"b")
+    if old[0] == b".":
+        return 1
+    return int(bool(old[0] and new[0] and old[2] == new[2] != b"" and old[0] != new[0]))

@@ -1,0 +1,226 @@
+"""Where workspaces come from: a checkout, a subfolder of one, a plain folder or a URL."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from filelock import FileLock
+
+from pytest_armeval.errors import UsageError
+from pytest_armeval.workspace import disk, revisions
+from pytest_armeval.workspace.commits import Commits, common_dir
+from pytest_armeval.workspace.git import GitError, git, line, split
+from pytest_armeval.workspace.globs import escape, matcher
+from pytest_armeval.workspace.guidance import View
+from pytest_armeval.workspace.objects import Entry, Objects
+
+_URL = re.compile(r"[a-z][a-z0-9+]*://|[\w.-]+@[\w.-]+:|[\w-]+(\.[\w-]+)+:")
+
+
+def hiding(globs: Iterable[str]) -> Callable[[str], bool]:
+    """Stored runs are hidden wherever they are."""
+    return matcher((*globs, "**/.armeval"))
+
+
+class Source:
+    """It is only ever read.
+
+    `top` is the folder that a workspace mirrors, `prefix` its path in the repository, and
+    `private` all that a sandbox must hide.
+    """
+
+    def __init__(
+        self, top: Path | None, root: Path, private: Iterable[Path], objects: Objects, prefix: str
+    ) -> None:
+        self.top, self.prefix, self.objects, self._root = top, prefix, objects, root
+        self.private = tuple(dict.fromkeys([*private, *objects.borrowed]))
+        self.commits = Commits(objects, prefix, top)
+
+    @classmethod
+    def open(cls, repo: str | None, root: Path, scratch: Path) -> "Source":
+        root, scratch = root.resolve(), scratch.resolve() / "git"
+        if repo and _URL.match(repo):
+            return _Url(repo, root, scratch)
+        folder = (root / (repo or "")).resolve()
+        if not folder.is_dir():
+            raise UsageError(f"the repository {repo} is no folder or URL: check --armeval-repo")
+        if (folder / "HEAD").is_file() and (folder / "objects").is_dir():
+            return _Url(folder.as_uri(), root, scratch)
+        checkout = next((up for up in (folder, *folder.parents) if (up / ".git").exists()), None)
+        try:
+            if checkout is None:
+                return _Folder(folder, root, scratch, ())
+            top = folder if repo else checkout
+            prefix = "".join(f"{part}/" for part in top.relative_to(checkout).parts)
+            verify = ("rev-parse", "-q", "--verify", f"HEAD:{prefix}")
+            if git(checkout / ".git", *verify, ok=(0, 1)):
+                return _Checkout(top, root, scratch, checkout, prefix)
+            return _Folder(top, root, scratch, (checkout / ".git",))
+        except (GitError, OSError) as error:
+            raise UsageError(f"cannot read {folder}: {error}; check --armeval-repo") from None
+
+    def resolve(self, rev: str) -> str:
+        """The full id of the commit."""
+        raise NotImplementedError
+
+    def merge_base(self, rev: str) -> str:
+        raise UsageError("--armeval-against needs a git checkout: give one as --armeval-repo")
+
+    def at(self, commit: str, hidden: Iterable[str]) -> View:
+        hides = hiding(hidden)
+        return self.commits.view(self.commits.tree(commit, hides), hides, f"commit {commit[:12]}")
+
+    def on_disk(self, hidden: Iterable[str]) -> View:
+        """The files as they are now, committed or not, less those that git ignores."""
+        return self.at(self.resolve("HEAD"), hidden)
+
+    def dirty_guidance(self, globs: Sequence[str]) -> tuple[str, ...]:
+        """The guidance files that differ on disk from HEAD."""
+        return ()
+
+    def hide(self, paths: Iterable[Path]) -> tuple[str, ...]:
+        """Globs for those of these files and folders that are inside the source.
+
+        A folder outside it is hidden by its path from the root: the source may be another copy
+        of this project, with the same eval folder.
+        """
+        globs = set()
+        for given in paths:
+            for path in (given.parent.resolve() / given.name, given.resolve()):
+                if self.top and path.is_relative_to(self.top):
+                    globs.add(path.relative_to(self.top).as_posix())
+                elif path.is_relative_to(self._root) and not path.is_file():
+                    globs.add(path.relative_to(self._root).as_posix())
+        return tuple(sorted(escape(glob) for glob in globs - {"."}))
+
+
+class _Url(Source):
+    def __init__(self, url: str, root: Path, scratch: Path) -> None:
+        self._remote = revisions.Remote(url)
+        objects = Objects(scratch, [self._remote.git_dir], "sha1")
+        super().__init__(None, root, self._remote.private, objects, "")
+
+    def resolve(self, rev: str) -> str:
+        return self._remote.resolve(rev)
+
+    def on_disk(self, hidden: Iterable[str]) -> View:
+        raise UsageError(
+            f"guidance:worktree needs files on disk, and {self._remote.shown} is a URL: "
+            "use guidance:rev:<rev>, or give a checkout as --armeval-repo"
+        )
+
+
+class _Folder(Source):
+    """A folder with no commits, as it was when the run first looked."""
+
+    def __init__(self, top: Path, root: Path, scratch: Path, private: Sequence[Path]) -> None:
+        super().__init__(top, root, (top, *private), Objects(scratch, (), "sha1"), "")
+        record = scratch / "snapshot"
+        with FileLock(scratch / "snapshot.lock"):
+            if not record.exists():
+                tree = {
+                    path: Entry(mode, self.objects.write(disk.content_of(top / path)))
+                    for path in _files_in(top, self.objects)
+                    if (mode := disk.mode_of(top / path))
+                }
+                record.write_text(self.objects.commit(tree, "Snapshot")[0])
+            self._snapshot = record.read_text()
+
+    def resolve(self, rev: str) -> str:
+        if rev in ("HEAD", self._snapshot):
+            return self._snapshot
+        raise UsageError(
+            f"{self.top} has no commits, so its only revision is HEAD, not {rev!r}: "
+            "commit its files to git, or start a new run if they have changed"
+        )
+
+
+class _Checkout(Source):
+    top: Path
+
+    def __init__(self, top: Path, root: Path, scratch: Path, checkout: Path, prefix: str) -> None:
+        self._checkout, self._git_dir = checkout, checkout / ".git"
+        common = common_dir(self._git_dir)
+        algorithm = line(git(self._git_dir, "rev-parse", "--show-object-format"))
+        objects = Objects(scratch, [common, *_submodule_dirs(common)], algorithm)
+        # Other worktrees, and a repository that this one borrows from, hold the same secrets.
+        listed = os.fsdecode(
+            git(self._git_dir, "worktree", "list", "--porcelain")
+            + git(self._git_dir, "count-objects", "-v", config=["core.quotePath=false"])
+        )
+        others = map(Path, re.findall(r"^(?:worktree|alternate:) (/.*)", listed, re.M))
+        super().__init__(top, root, (checkout, *filter(Path.exists, others)), objects, prefix)
+
+    def resolve(self, rev: str) -> str:
+        revisions.parse(rev)
+        if commit := revisions.commit_of(self._git_dir, rev):
+            return commit
+        fix = revisions.how_to_fetch(self._git_dir, rev)
+        raise UsageError(f"{rev!r} names no commit in {self._checkout}: {fix}")
+
+    def merge_base(self, rev: str) -> str:
+        if base := line(git(self._git_dir, "merge-base", "HEAD", self.resolve(rev), ok=(0, 1))):
+            return base
+        fix = "give the branch that this one started from"
+        if revisions.is_shallow(self._git_dir):
+            fix = "the clone is shallow: run `git fetch --unshallow`"
+        raise UsageError(f"HEAD and {rev!r} have no commit in common: {fix}")
+
+    def on_disk(self, hidden: Iterable[str]) -> View:
+        hides = hiding(hidden)
+        listing = ("ls-files", "-zt", "--cached", "--others", "--exclude-standard")
+        modes, sparse = {}, {}
+        for row in split(git(self._git_dir, *listing, work_tree=self._checkout)):
+            path = row[2:].removeprefix(self.prefix)
+            if not row[2:].startswith(self.prefix) or hides(path):
+                continue
+            if mode := disk.mode_of(self.top / path):
+                modes[path] = mode
+            elif row[0] == "S":
+                # Left out of a sparse checkout, which is not the same as deleted.
+                sparse[path] = row[2:]
+                modes[path] = disk.REGULAR
+            elif row[0] != "?" and (self.top / path / ".git").exists():
+                for name in _files_in(self.top / path, self.objects):
+                    if mode := disk.mode_of(self.top / path / name):
+                        modes[f"{path}/{name}"] = mode
+        committed = self.commits.tree(self.resolve("HEAD"), hides) if sparse else {}
+        modes |= {path: committed[path].mode for path in sparse}
+
+        def read(paths: Sequence[str]) -> list[bytes]:
+            blobs = self.objects.read(committed[path].blob for path in paths if path in sparse)
+            try:
+                return [
+                    blobs[committed[p].blob] if p in sparse else disk.content_of(self.top / p)
+                    for p in paths
+                ]
+            except OSError as error:
+                raise UsageError(f"cannot read {error.filename}: {error.strerror}") from None
+
+        visible = {path: mode for path, mode in modes.items() if not hides(path)}
+        return View(visible, read, hides, str(self.top))
+
+    def dirty_guidance(self, globs: Sequence[str]) -> tuple[str, ...]:
+        try:
+            views = self.at(self.resolve("HEAD"), ()), self.on_disk(())
+        except UsageError:
+            # What cannot be read is refused when a workspace needs it, and may yet be hidden.
+            return ()
+        before, after = (set(view.guidance(globs, lambda _: False)) for view in views)
+        return tuple(sorted({file.path for file in before ^ after}))
+
+
+def _files_in(top: Path, objects: Objects) -> list[str]:
+    paths = (path for path, entry in disk.walk(top) if not entry.is_dir(follow_symlinks=False))
+    return disk.unignored(objects.git_dir, top, paths)
+
+
+def _submodule_dirs(git_dir: Path) -> list[Path]:
+    """These outlast a submodule's removal, so old bases find theirs."""
+    found = []
+    for folder, folders, files in os.walk(git_dir / "modules"):
+        if "HEAD" in files and "objects" in folders:
+            found.append(Path(folder))
+            folders[:] = {"modules"} & set(folders)
+    return found

@@ -1,0 +1,179 @@
+"""From a recipe to a workspace's commits: base, less what is hidden, setup patches, arm, review."""
+
+import contextlib
+import functools
+import posixpath
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_armeval.errors import UsageError
+from pytest_armeval.records import Bridge, Edit, File, Patch, SetGuidance, Start
+from pytest_armeval.workspace.checkout import Checkout
+from pytest_armeval.workspace.disk import EXECUTABLE, LINK, REGULAR
+from pytest_armeval.workspace.git import git
+from pytest_armeval.workspace.globs import escape, folders_above, matcher
+from pytest_armeval.workspace.guidance import BrokenLink, View
+from pytest_armeval.workspace.objects import Entry, Tree
+from pytest_armeval.workspace.patches import Misfit, Reading, fit, paths_of
+from pytest_armeval.workspace.source import Source, hiding
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that decides a workspace's content. `start.base` is a full commit id."""
+
+    start: Start
+    edits: tuple[Edit, ...]
+    hidden: tuple[str, ...]
+    guidance_globs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`digest` is the id of the workspace's last commit, and `tree` that of its tree.
+
+    `arm_files` are the paths that the arm changed, `removed` included. `guidance` holds the final
+    guidance files and what they import, with links resolved.
+    """
+
+    tree: str
+    digest: str
+    arm_files: tuple[str, ...]
+    removed: tuple[str, ...]
+    guidance: tuple[File, ...]
+
+
+class Trees:
+    """Safe to share between threads, and its scratch folder between processes."""
+
+    def __init__(self, source: Source, scratch: Path) -> None:
+        self._source, self._objects, self._scratch = source, source.objects, scratch.resolve()
+        self._layouts: dict[Recipe, Layout] = {}
+        self._stages = functools.lru_cache(maxsize=8)(self._build)
+        self._applied = functools.lru_cache(maxsize=256)(self._apply)
+
+    def layout(self, recipe: Recipe) -> Layout:
+        """Misfit if a patch does not apply; UsageError if it touches what is hidden."""
+        if known := self._layouts.get(recipe):
+            return known
+        before, armed, final = self._stages(recipe)
+        commit, tree = self._objects.commit(armed, "Initial commit")
+        if recipe.start.review_patch:
+            commit, tree = self._objects.commit(final, "Change under review", commit)
+        changed = _changed(before, armed)
+        guidance = self._view(final, recipe).guidance(recipe.guidance_globs, changed.__contains__)
+        removed = changed - armed.keys()
+        layout = Layout(tree, commit, tuple(sorted(changed)), tuple(sorted(removed)), guidance)
+        return self._layouts.setdefault(recipe, layout)
+
+    def files(self, recipe: Recipe, matches: Callable[[str], bool]) -> tuple[File, ...]:
+        """The workspace's files that match, with no need to check it out."""
+        return self._view(self._stages(recipe)[2], recipe).files(matches)
+
+    def checkout(self, recipe: Recipe) -> Checkout:
+        return Checkout(
+            self._objects,
+            self.layout(recipe).digest,
+            self._scratch,
+            self._source.prefix,
+            functools.partial(self._without_arm, recipe),
+        )
+
+    def _build(self, recipe: Recipe) -> tuple[Tree, Tree, Tree]:
+        """The tree before the arm, after it, and after the patch under review."""
+        before = self._source.commits.tree(recipe.start.base, hiding(recipe.hidden))
+        for patch in recipe.start.setup_patches:
+            before = self._patched(before, patch, recipe)
+        armed = before
+        for edit in recipe.edits:
+            if isinstance(edit, Patch):
+                armed = self._patched(armed, edit, recipe)
+            elif isinstance(edit, Bridge):
+                armed = self._bridged(armed, edit, recipe)
+            else:
+                armed = self._with_guidance(armed, edit, recipe)
+        review = recipe.start.review_patch
+        return before, armed, self._patched(armed, review, recipe) if review else armed
+
+    def _without_arm(self, recipe: Recipe) -> Tree:
+        before = self._stages(recipe)[0]
+        if recipe.start.review_patch:
+            with contextlib.suppress(Misfit):
+                return self._patched(before, recipe.start.review_patch, recipe)
+        return before
+
+    def _view(self, tree: Tree, recipe: Recipe) -> View:
+        where = f"the workspace at {recipe.start.base[:12]}"
+        return self._source.commits.view(tree, hiding(recipe.hidden), where)
+
+    def _with_guidance(self, tree: Tree, edit: SetGuidance, recipe: Recipe) -> Tree:
+        hidden = hiding(recipe.hidden)
+        old = set(self._view(tree, recipe).guidance_paths(recipe.guidance_globs))
+        new = {
+            file.path: Entry(
+                EXECUTABLE if file.executable else REGULAR, self._objects.write(file.content)
+            )
+            for file in edit.files
+            if not hidden(file.path)
+        }
+        # A file or link where a folder is needed gives way, and so does a folder to a file.
+        old.update(folder for path in new for folder in folders_above(path))
+        covered = matcher(map(escape, new))
+        return {p: entry for p, entry in tree.items() if p not in old and not covered(p)} | new
+
+    def _bridged(self, tree: Tree, bridge: Bridge, recipe: Recipe) -> Tree:
+        hidden = hiding(recipe.hidden)
+        entry = Entry(REGULAR, self._objects.write(b"@AGENTS.md\n"))
+        beside = (
+            posixpath.join(posixpath.dirname(path), name)
+            for path in tree
+            if path == "AGENTS.md" or path.endswith("/AGENTS.md")
+            for name in bridge.names
+        )
+        return {**{path: entry for path in beside if not hidden(path)}, **tree}
+
+    def _patched(self, tree: Tree, patch: Patch, recipe: Recipe) -> Tree:
+        hidden = hiding(recipe.hidden)
+
+        def apply(reading: Reading) -> Tree:
+            paths = paths_of(reading)
+            _refuse_hidden(patch, map(posixpath.normpath, paths), hidden)
+            # Git needs only the files that the patch names, and those that may be in its way.
+            above = {folder for path in paths for folder in folders_above(path)}
+            named = matcher(map(escape, paths))
+            near = {path: tree[path] for path in tree if path in above or named(path)}
+            rest = {path: tree[path] for path in tree if path not in near}
+            return rest | self._applied(reading, tuple(near.items()))
+
+        patched = fit(patch, (self._source.prefix, ""), apply)
+        changed = _changed(tree, patched)
+        _refuse_hidden(patch, changed, hidden)
+        if links := [path for path in changed & patched.keys() if patched[path].mode == LINK]:
+            view = self._view(patched, recipe)
+            try:
+                for link in links:
+                    view.follow(link)
+            except BrokenLink as error:
+                raise UsageError(f"the patch {patch.path} is refused: {error}") from None
+        return patched
+
+    def _apply(self, reading: Reading, files: tuple[tuple[str, Entry], ...]) -> dict[str, Entry]:
+        for content in self._objects.read(entry.blob for _, entry in files).values():
+            self._objects.write(content)
+        with self._objects.index(dict(files)) as env:
+            git(self._objects.git_dir, *reading.command, "--cached", stdin=reading.text, env=env)
+            return self._objects.indexed(env)
+
+
+def _changed(old: Tree, new: Tree) -> set[str]:
+    return set() if old is new else {path for path, _ in old.items() ^ new.items()}
+
+
+def _refuse_hidden(patch: Patch, paths: Iterable[str], hidden: Callable[[str], bool]) -> None:
+    for path in sorted(paths):
+        if hidden(path) or ".git" in path.lower().split("/"):
+            raise UsageError(
+                f"the patch {patch.path} touches {path}, which is hidden from agents: "
+                "take that file out of the patch"
+            )
