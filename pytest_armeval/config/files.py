@@ -66,7 +66,9 @@ def read_toml(path: Path) -> dict[str, Any]:
     except RecursionError:
         raise UsageError(f"{path}: {TOO_DEEP}") from None
     except ValueError as error:
-        raise UsageError(f"{path}: not valid TOML: {error}") from None
+        both = "overwrite" in str(error) and re.search(r"\[(tool\.armeval\.)?harness\.", text)
+        hint = "; beside [harness.<name>], set harness in a cell or by --armeval-harness"
+        raise UsageError(f"{path}: not valid TOML: {error}{hint if both else ''}") from None
 
 
 def read_json(path: Path) -> object:
@@ -98,13 +100,18 @@ class JsonParser:
         try:
             return self._decoder.decode(text)
         except json.JSONDecodeError as error:
+            hint = "JSON has no comments, trailing commas or single quotes"
+            if error.msg == "Extra data":
+                hint = "put the objects in a list, or one on each line of a .jsonl file"
             raise UsageError(
                 f"{self._path}:{first_line + error.lineno - 1}: not valid JSON: "
-                f"{error.msg.removesuffix(' at')} at column {error.colno}"
+                f"{error.msg.removesuffix(' at')} at column {error.colno}; {hint}"
             ) from None
 
     def _object_lines(self, text: str, line: int) -> list[int]:
         """Where each object starts, in the order that they end, as the decoder builds them."""
+        if "\n" not in text and (most := text.count("{") + text.count("[")) <= MAX_DEPTH:
+            return [line] * most
         opened: list[int] = []
         closed = []
         for token in filter(None, _JSON_TOKEN.findall(text)):

@@ -2,12 +2,10 @@
 
 import argparse
 from collections.abc import Callable
-from dataclasses import Field, fields
 from typing import Any, Literal, get_args, get_origin
 
-from pytest_armeval.config.settings import Settings
+from pytest_armeval.config.options import FLAGS, Options
 
-FLAGS = {field.name: field for field in fields(Settings) if "help" in field.metadata}
 # These start a run or say what kind it is, so no file may hold them.
 MODES = ("against", "plan", "check", "resume", "subject")
 
@@ -39,7 +37,7 @@ def flag_name(key: str) -> str:
 
 
 def is_list(key: str) -> bool:
-    return get_origin(_kind(FLAGS[key])) is tuple
+    return get_origin(_kind(key)) is tuple
 
 
 def add_flags(add_option: Callable[..., object]) -> None:
@@ -47,12 +45,12 @@ def add_flags(add_option: Callable[..., object]) -> None:
     for key, field in FLAGS.items():
         text = field.metadata["help"]
         how: dict[str, object]
-        if field.type is bool:
+        if _kind(key) is bool:
             how = {"action": "store_true" if key in MODES else argparse.BooleanOptionalAction}
         elif is_list(key):
-            how = {"action": "append", "metavar": f"{_metavar(field)},..."}
+            how = {"action": "append", "metavar": f"{_metavar(key)},..."}
         else:
-            how = {"metavar": _metavar(field)}
+            how = {"metavar": _metavar(key)}
             if field.default is not None:
                 text += f" (default: {field.default})"
         add_option(flag_name(key), dest=f"armeval_{key}", default=None, help=text, **how)
@@ -64,15 +62,15 @@ def given_flags(namespace: argparse.Namespace) -> dict[str, object]:
     return {key: value for key in FLAGS if (value := values.get(f"armeval_{key}")) is not None}
 
 
-def _kind(field: Field[Any]) -> Any:
+def _kind(key: str) -> Any:
     """A setting's type, less the `| None`."""
-    arguments = get_args(field.type)
-    return arguments[0] if type(None) in arguments else field.type
+    kind = Options.__annotations__[key]
+    return get_args(kind)[0] if type(None) in get_args(kind) else kind
 
 
-def _metavar(field: Field[Any]) -> str:
-    kind = _kind(field)
+def _metavar(key: str) -> str:
+    kind = _kind(key)
     if get_origin(kind) is Literal:
         return "|".join(get_args(kind))
-    usual = "FILE" if field.metadata["path"] else {int: "N", float: "X"}.get(kind, "NAME")
-    return _METAVARS.get(field.name.removeprefix("judge_"), usual)
+    usual = "FILE" if FLAGS[key].metadata["path"] else {int: "N", float: "X"}.get(kind, "NAME")
+    return _METAVARS.get(key.removeprefix("judge_"), usual)

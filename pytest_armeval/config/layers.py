@@ -7,7 +7,8 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from pytest_armeval.config.flags import FLAGS, MODES, flag_name, is_list
+from pytest_armeval.config.flags import MODES, flag_name, is_list
+from pytest_armeval.config.options import FLAGS
 from pytest_armeval.config.settings import Cell, CustomHarness, McpServer, Price, Settings
 from pytest_armeval.config.validate import validate, validate_field
 from pytest_armeval.errors import UsageError, suggest
@@ -19,6 +20,7 @@ _SECRET_NAME = re.compile(
 _URL_SECRET = re.compile(r"(?i)https?://[^/]*@|[?&][\w-]*(key|token|secret)=(?!\$\{)")
 _REMOTE = re.compile(r"[\w+.-]+://|[\w.-]+@[\w.-]+:")
 _DOCKERFILE = re.compile(r"^[./~]|(Docker|Container)file|\.dockerfile$")
+_BRACE_LIST = re.compile(r"\{[^{}]*(,|$)")  # also as a flag's commas leave it
 _TABLES = ("matrix", "mcp", "columns")
 
 
@@ -70,7 +72,7 @@ def file_layer(data: Mapping[str, object], file: Path) -> Layer:
         elif key in FLAGS:
             layer.values[key] = _setting(layer, key, value)
         else:
-            hint = suggest(key, [*FLAGS, *_TABLES, "matrix.cells"])
+            hint = suggest(key, [*FLAGS, *_TABLES, "matrix.cells", "suite"])
             raise UsageError(f"{file}: unknown key {key!r}; {hint}")
     layer.values.update(_tables(layer, tables))
     return layer
@@ -120,6 +122,8 @@ def _text(layer: Layer, key: str, value: str, label: str) -> str:
     if key.endswith(("api_base", "url", "repo")) and _URL_SECRET.search(value):
         way = {"repo": "a git credential helper", "url": "headers"}.get(key, "api_key_env")
         raise UsageError(f"{label} holds a login or key, which reports would show; use {way}")
+    if key in ("hide", "protect", "guidance_globs") and _BRACE_LIST.search(value):
+        raise UsageError(f"{label}: a glob cannot hold {{a,b}}; give one glob for each")
     if key == "shard":
         match = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", value)
         if not match or not 1 <= int(match[1]) <= int(match[2]):

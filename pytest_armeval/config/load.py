@@ -49,7 +49,8 @@ def load(flags: Mapping[str, object], *, paths: Sequence[Path], cwd: Path, rootd
     given = flag_layer(flags, cwd)
     subject = subject_layer(Path(given.values["subject"])) if "subject" in flags else None
     suite = subject.values["suite_paths"] if subject else ()
-    config = find_config([Path(absolute(cwd, str(path))) for path in suite or paths or [cwd]])
+    starts = [Path(absolute(cwd, str(path))) for path in suite or paths or [cwd]]
+    config = find_config(starts, besides=subject.file if subject else None)
     root = config.folder if config else rootdir
     stack = _Stack([layer for layer in (config, subject, given) if layer])
 
@@ -75,15 +76,15 @@ def load(flags: Mapping[str, object], *, paths: Sequence[Path], cwd: Path, rootd
     )
 
 
-def find_config(paths: Sequence[Path]) -> Layer | None:
+def find_config(paths: Sequence[Path], besides: Path | None = None) -> Layer | None:
     """The nearest config at or above these absolute paths."""
     folders = dict.fromkeys(path if os.path.isdir(path) else path.parent for path in paths)
     found: dict[Path, Layer | None] = {}
 
     def nearest(folder: Path) -> Layer | None:
         if folder not in found:
-            top = folder == folder.parent
-            found[folder] = _config_in(folder) or (None if top else nearest(folder.parent))
+            here = None if folder / "armeval.toml" == besides else _config_in(folder)
+            found[folder] = here or (None if folder == folder.parent else nearest(folder.parent))
         return found[folder]
 
     configs = {layer.file: layer for layer in map(nearest, folders) if layer}
@@ -108,13 +109,17 @@ def _config_in(folder: Path) -> Layer | None:
 
 def _clashes(values: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
     """A setting, the one that leaves it without effect, and why."""
+    one_arm = len(values.get("arm", ())) == 1 and "resume" not in values
     if "margin" in values:
         if values.get("gate", "no-regression") != "no-regression":
             yield "margin", "gate", "only the gate no-regression has a margin"
-        elif len(values.get("arm", ())) == 1:
+        elif one_arm:
             yield "margin", "arm", "a margin needs two arms to compare"
-    if values.get("early_stop") and "shard" in values:
-        yield "early_stop", "shard", "a shard sees too few of the tasks to stop early"
+    if values.get("early_stop"):
+        if "shard" in values:
+            yield "early_stop", "shard", "a shard sees too few of the tasks to stop early"
+        elif one_arm:
+            yield "early_stop", "arm", "stopping early needs two arms to compare"
     if "image" in values and values.get("sandbox") in ("bubblewrap", "none"):
         yield "image", "sandbox", "only the container sandbox runs an image"
 

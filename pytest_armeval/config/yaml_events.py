@@ -77,7 +77,8 @@ class _Builder:
         for defaults in merged if isinstance(merged, list) else [merged]:
             if not isinstance(defaults, dict):
                 raise self._error(event, "<< can only merge a mapping")
-            table.update(defaults | table)
+            for key, value in defaults.items():
+                table.setdefault(key, value)
         return table
 
     def _alias(self, event: Any, depth: int) -> object:

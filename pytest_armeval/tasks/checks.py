@@ -9,6 +9,7 @@ from pytest_armeval.tasks.questions import Question
 # Letters and digits of the scripts that put spaces between words: Latin, Greek and Cyrillic.
 _WORD = "[0-9a-z\u00df-\u00f6\u00f8-\u052f]"
 _SPLITS_A_WORD = re.compile(rf"(?<={_WORD})(?={_WORD})|(?<=\d)(?=[.,]\d)|(?<=\d[.,])(?=\d)")
+_STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 
 
 def failed_check(
@@ -27,20 +28,24 @@ def failed_check(
             return f"the answer does not match the regex {pattern!r}"
     if match and question.references:
         fits = _holds if match == "contains" else _equals
-        if not any(fits(text, _plain(reference)) for reference in question.references):
+        if not any(fits(text, _unstopped(_plain(each))) for each in question.references):
             verb = "does not contain" if match == "contains" else "is not"
             return f"the answer {verb} the reference {' or '.join(map(repr, question.references))}"
     return None
 
 
 def _plain(text: str) -> str:
-    """Models write a curly apostrophe where people type a straight one."""
-    folded = unicodedata.normalize("NFC", text).casefold().replace("\u2019", "'")
+    folded = unicodedata.normalize("NFC", text).casefold().translate(_STRAIGHT_QUOTES)
     return re.sub(r"\s+", " ", folded)
 
 
+def _unstopped(text: str) -> str:
+    """Less the full stop that ends a sentence, but not the one in `git add .`."""
+    return re.sub(r"(?<=[^\s./])\.$", "", text.strip())
+
+
 def _equals(answer: str, reference: str) -> bool:
-    return answer.strip() in (reference, f"{reference}.")
+    return _unstopped(answer) == reference
 
 
 def _holds(answer: str, reference: str) -> bool:

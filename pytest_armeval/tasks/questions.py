@@ -69,13 +69,14 @@ def read_questions(path: Path, settings: Settings, root: Path) -> QuestionFile:
     columns = Columns(settings.columns)
     layouts: dict[tuple[str, ...], dict[str, str]] = {}
     questions: dict[str, Question] = {}
+    spellings: dict[str, str] = {}
     for row in read_rows(path, columns):
         if not any(value not in (None, "") for value in row.values()):
             continue
         try:
             if (keys := tuple(row)) not in layouts:
                 layouts[keys] = columns.assign(keys)
-            question = _question(row, layouts[keys], name, settings)
+            question = _question(row, layouts[keys], name, settings, spellings)
             _check_new(question.task, questions)
         except UsageError as error:
             raise UsageError(f"{name}:{row.line}: {error}") from None
@@ -107,7 +108,9 @@ def _columns_used(layouts: dict[tuple[str, ...], dict[str, str]]) -> str:
     return f"columns {', '.join(names)}" + (f"; metadata {', '.join(rest)}" if rest else "")
 
 
-def _question(row: Table, layout: dict[str, str], file: str, settings: Settings) -> Question:
+def _question(
+    row: Table, layout: dict[str, str], file: str, settings: Settings, spellings: dict[str, str]
+) -> Question:
     if "question" not in layout:
         raise UsageError(f"among {', '.join(map(repr, row))}, {NO_QUESTION}")
     values = {field: row[column] for field, column in layout.items()}
@@ -138,8 +141,8 @@ def _question(row: Table, layout: dict[str, str], file: str, settings: Settings)
         digest=digest(*content.values(), match, skill),
         origin=f"{file}:{row.line}",
         uses_judge=settings.judge,
-        category=_label(values, "category"),
-        difficulty=_label(values, "difficulty"),
+        category=_group(values, "category", spellings),
+        difficulty=_group(values, "difficulty", spellings),
         expected_skill=skill,
         metadata={
             key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -199,6 +202,12 @@ def _label(values: dict[str, Any], field: str) -> str | None:
     return " ".join(_text(values[field], field).split()) or None
 
 
+def _group(values: dict[str, Any], field: str, spellings: dict[str, str]) -> str | None:
+    """Easy and easy are one group, spelt as where the file first has it."""
+    label = _label(values, field)
+    return label and spellings.setdefault(label.casefold(), label)
+
+
 def _items(values: dict[str, Any], field: str) -> tuple[str, ...]:
     """Spaces at an item's ends may matter to a check; the newline that ends a YAML block not."""
     if (value := values.get(field)) is None:
@@ -208,7 +217,7 @@ def _items(values: dict[str, Any], field: str) -> tuple[str, ...]:
 
 
 def _stripped(values: dict[str, Any], field: str) -> tuple[str, ...]:
-    return tuple(map(str.strip, _items(values, field)))
+    return tuple(map(str.strip, _items(values, field))) if field in values else ()
 
 
 def _topics(values: dict[str, Any]) -> tuple[str, ...]:

@@ -37,37 +37,46 @@ def read_rows(path: Path, columns: Columns) -> Iterator[Table]:
     if suffix == ".csv":
         return _csv_rows(path, columns)
     if suffix == ".jsonl":
-        return _json_lines(path)
+        return _json_lines(path, columns)
     return _listed(read_json(path) if suffix == ".json" else read_yaml(path), path, columns)
 
 
-def _json_lines(path: Path) -> Iterator[Table]:
-    parser, name = JsonParser(path), str(path)
-    for line, text in enumerate(io.StringIO(read_text(path)), 1):
+def _json_lines(path: Path, columns: Columns) -> Iterator[Table]:
+    parser, name, content = JsonParser(path), str(path), read_text(path)
+    if content.startswith("["):
+        yield from _listed(parser.parse(content), path, columns)
+        return
+    for line, text in enumerate(io.StringIO(content), 1):
         if text := text.rstrip():
             yield _row(parser.parse(text, line), f"{name}:{line}: the line")
 
 
 def _listed(data: object, path: Path, columns: Columns) -> Iterator[Table]:
-    """A list of questions, a single one, or a mapping that holds the list beside a title."""
     if isinstance(data, Table):
-        lists = [value for value in data.values() if isinstance(value, list)]
-        fields = {columns.field(key) for key in data} - {None, "id"}
-        if "question" in fields or not lists:
-            data = [data]
-        elif fields:
-            raise UsageError(f"{path}: {min(map(str, fields))} belongs in each question, not above")
-        else:
-            tables = [items for items in lists if any(isinstance(item, Table) for item in items)]
-            if len(tables) > 1:
-                raise UsageError(f"{path}: holds several lists; keep one list of questions")
-            data = (tables or lists)[0]
+        data = _unwrapped(data, path, columns)
     after = ""
     for number, item in enumerate(data if isinstance(data, list) else [data], 1):
         if item is not None:
             row = _row(item, f"{path}: item {number}{after}")
             after = f", after the one on line {row.line},"
             yield row
+
+
+def _unwrapped(top: Table, path: Path, columns: Columns) -> object:
+    """A mapping either holds the list of questions, perhaps beside a title, or is one itself."""
+    lists = [
+        value
+        for key, value in top.items()
+        if isinstance(value, list)
+        and not columns.field(key)
+        and (key.lower() == "questions" or any(isinstance(item, Table) for item in value))
+    ]
+    if len(lists) > 1:
+        raise UsageError(f"{path}: holds several lists; keep one list of questions")
+    for key in top if lists else ():
+        if columns.field(key) not in (None, "id"):
+            raise UsageError(f"{path}: {key!r} has no effect beside the list; put it in each item")
+    return lists[0] if lists else top
 
 
 def _row(item: object, where: str) -> Table:
