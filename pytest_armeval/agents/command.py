@@ -1,0 +1,153 @@
+"""`[harness.<name>]`: any program, with the prompt on stdin and the answer on stdout."""
+
+import json
+import os
+import re
+from functools import partial
+from pathlib import Path
+from typing import get_args
+
+from pytest_armeval.agents.external import check_provider, furnish, refuse_sampling, skill_files
+from pytest_armeval.agents.guidance import paragraphs
+from pytest_armeval.agents.harness import Briefing, Harness, Preflight
+from pytest_armeval.config.settings import CustomHarness
+from pytest_armeval.errors import TrialError, UsageError
+from pytest_armeval.models.gateway_wire import UPSTREAMS, Wire
+from pytest_armeval.records import File, GatewayPass
+from pytest_armeval.records.codec import digest
+
+# By naming one of these in `env`, an entry says that its command reads it.
+SYSTEM, SKILLS, HISTORY, MCP = (
+    "ARMEVAL_SYSTEM_FILE",
+    "ARMEVAL_SKILLS_DIR",
+    "ARMEVAL_HISTORY_FILE",
+    "ARMEVAL_MCP_URL",
+)
+_IN_HOME = {SYSTEM: ".agent/system.md", SKILLS: ".agent/skills", HISTORY: ".agent/history.json"}
+# What each protocol's client library reads: its key, its address, and the end of that address.
+_CLIENTS: dict[Wire, tuple[str, str, str]] = {
+    "messages": ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", ""),
+    "responses": ("OPENAI_API_KEY", "OPENAI_BASE_URL", "/v1"),
+    "chat": ("OPENAI_API_KEY", "OPENAI_BASE_URL", "/v1"),
+    "gemini": ("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", ""),
+}
+_SCRIPTS = (".py", ".sh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl")
+_SECRET = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
+
+
+def custom_harness(name: str, entry: CustomHarness) -> Harness:
+    return Harness(
+        name=name,
+        start=lambda briefing: partial(_ask, name, entry, briefing),
+        check=partial(_check, name, entry),
+        needs_model=False,
+        uses_gateway=True,
+        loads="only the files that its command reads",
+    )
+
+
+def _check(name: str, entry: CustomHarness, preflight: Preflight) -> str:
+    """The version is a digest, so that no trial of an edited script is reused."""
+    where, provided = f"[harness.{name}]", {*_IN_HOME, MCP}
+    refuse_sampling(preflight)
+    if preflight.provider:
+        check_provider(preflight, get_args(Wire))
+        provided |= set(_gateway_env(GatewayPass("", "", preflight.provider, ""), ""))
+    if unset := [key for key in entry.env if key not in provided and key not in os.environ]:
+        raise UsageError(f"{where}: env names {unset[0]}, which is not set; set it or remove it")
+    for arm in preflight.arms:
+        for what, given, variable in (("skills", arm.skills, SKILLS), ("tools", arm.tools, MCP)):
+            if given and variable not in entry.env:
+                raise UsageError(
+                    f"{where} would not get the {what} of arm {arm.given}; have its command read "
+                    f"${variable}, and name that in its env"
+                )
+        if arm.tools and not preflight.provider:
+            raise UsageError(
+                f"{where}: the tools of arm {arm.given} come through the gateway; "
+                f"give cell {preflight.cell.name} a model"
+            )
+    command, scripts = _resolve(entry)
+    if Path(command[0]) in scripts:
+        if not os.access(command[0], os.X_OK):
+            raise UsageError(f"{where}: {command[0]} is not executable; run chmod +x on it")
+    # A relative path is in the workspace, and a setup may install the program.
+    elif not preflight.sandbox().which(command[0]) and not re.match(r"[^/]+/", command[0]):
+        raise UsageError(
+            f"{where}: the sandbox has no program {command[0]!r}; install it, or correct command"
+        )
+    return digest(entry.command, entry.env, [path.read_bytes().hex() for path in scripts])[:12]
+
+
+def _resolve(entry: CustomHarness) -> tuple[list[str], list[Path]]:
+    """The command, with the first script that lies beside the config named by its full path.
+
+    Other files are left to the workspace: the checkout's copy would bypass the arm.
+    """
+    command = list(entry.command)
+    for index, word in enumerate(command):
+        path = Path(entry.cwd or ".", word)
+        on_path = index == 0 and "/" not in word and path.suffix not in _SCRIPTS
+        if not on_path and os.path.isfile(path) and _is_script(path):
+            command[index] = os.path.abspath(path)
+            return command, [Path(command[index])]
+    return command, []
+
+
+def _is_script(path: Path) -> bool:
+    with path.open("rb") as file:
+        return path.suffix in _SCRIPTS or file.read(2) == b"#!"
+
+
+def _gateway_env(granted: GatewayPass, url: str) -> dict[str, str]:
+    key, address, version = _CLIENTS[UPSTREAMS[granted.provider].wires[0]]
+    return {
+        key: granted.token,
+        address: url + version,
+        "ARMEVAL_MODEL": granted.model,
+        "ARMEVAL_TOKEN": granted.token,
+    }
+
+
+def _ask(name: str, entry: CustomHarness, briefing: Briefing, prompt: str) -> str:
+    workspace, transcript = briefing.workspace, briefing.transcript
+    assert workspace, "a harness that runs commands is given a workspace"
+    if transcript and HISTORY not in entry.env:
+        raise TrialError(
+            f"[harness.{name}] cannot continue a conversation; have its command read "
+            f"${HISTORY}, and name that in its env"
+        )
+    own = {key: os.environ[key] for key in entry.env if key in os.environ}
+    env = own | {k: f"{workspace.inside_home}/{v}" for k, v in _IN_HOME.items() if k in entry.env}
+    texts = {SYSTEM: briefing.system, HISTORY: json.dumps(transcript)}
+    files = [File(_IN_HOME[k], v.encode(errors="replace")) for k, v in texts.items() if k in env]
+    furnish(workspace, files + skill_files(_IN_HOME[SKILLS], briefing.skills))
+    granted = briefing.line.gateway() if briefing.cell.model else None
+    if granted:
+        env |= _gateway_env(granted, workspace.gateway_url)
+        env |= {MCP: f"{workspace.gateway_url}/mcp"} if briefing.tools else {}
+    message = prompt if SYSTEM in entry.env else paragraphs(briefing.system, prompt)
+    transcript.append({"role": "user", "content": message})
+    command, scripts = _resolve(entry)
+    result = workspace.run(
+        command,
+        stdin=message,
+        env=env,
+        gateway=granted.socket if granted else None,
+        readable=scripts,
+    )
+    briefing.line.remaining()
+    if not result.ok:
+        said = _hide(result.gist, own)
+        raise TrialError(f"[harness.{name}] failed with exit code {result.exit_code}: {said}")
+    answer = _hide(result.stdout.strip(), own)
+    transcript.append({"role": "assistant", "content": answer})
+    return answer
+
+
+def _hide(text: str, variables: dict[str, str]) -> str:
+    for name, value in variables.items():
+        # A shorter value is a placeholder or a count, as in MAX_TOKENS=100.
+        if _SECRET.search(name) and len(value) >= 8:
+            text = text.replace(value, "[key]")
+    return text

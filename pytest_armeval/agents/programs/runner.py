@@ -1,0 +1,121 @@
+"""Checks a program, and runs it once for each prompt."""
+
+import json
+import re
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from pytest_armeval.agents.external import check_provider, furnish, refuse_sampling, skill_files
+from pytest_armeval.agents.harness import Briefing, Harness, Preflight
+from pytest_armeval.agents.programs.log import Log
+from pytest_armeval.agents.programs.profile import Job, Launch, Program
+from pytest_armeval.errors import LimitReached, TrialError, UsageError
+from pytest_armeval.models.failures import Cause, Refusal
+from pytest_armeval.models.gateway_wire import UPSTREAMS
+from pytest_armeval.records import File
+from pytest_armeval.workspace.sandbox import Result, Sandbox
+
+OUTPUT_LIMIT = 128 << 20
+
+
+def harness_of(program: Program) -> Harness:
+    return Harness(
+        name=program.name,
+        start=partial(Session, program),
+        check=partial(_check, program),
+        uses_gateway=True,
+        loads=program.loads,
+    )
+
+
+def _check(program: Program, preflight: Preflight) -> str:
+    refuse_sampling(preflight)
+    check_provider(preflight, program.wires)
+    return _version(program, preflight.sandbox())
+
+
+def _version(program: Program, sandbox: Sandbox) -> str:
+    result = sandbox.run([program.executable, "--version"])
+    if result.ok and (version := re.search(r"\d+\.\d+[\w.+-]*\w", result.stdout)):
+        return version[0]
+    problem = "is not installed" if result.exit_code == 127 else "does not start"
+    place = "in the image" if sandbox.name == "container" else "on PATH"
+    raise UsageError(
+        f"harness {program.name}: {program.executable} {problem} {place} ({result.gist}); "
+        f"install it there with: npm install -g {program.package}"
+    )
+
+
+class Session:
+    """One trial's conversation. The program keeps it in the scratch home between prompts."""
+
+    def __init__(self, program: Program, briefing: Briefing) -> None:
+        assert briefing.workspace, "a harness that runs commands is given a workspace"
+        if briefing.transcript:
+            raise TrialError(
+                f"harness {program.name} cannot take up a conversation that it did not start; "
+                "give it one prompt and follow_ups, or use chat or builtin"
+            )
+        self._program, self._briefing, self._workspace = program, briefing, briefing.workspace
+        self._resume = False
+        files = skill_files(program.skills, briefing.skills)
+        if briefing.system:
+            briefing.transcript.append({"role": "system", "content": briefing.system})
+            files.append(File(program.system_file, briefing.system.encode(errors="replace")))
+        furnish(self._workspace, files)
+
+    def __call__(self, prompt: str) -> str:
+        program, briefing, workspace = self._program, self._briefing, self._workspace
+        granted = briefing.line.gateway()
+        job = Job(
+            model=granted.model,
+            wire=next(w for w in UPSTREAMS[granted.provider].wires if w in program.wires),
+            url=workspace.gateway_url,
+            token=granted.token,
+            subscription=granted.subscription,
+            home=workspace.inside_home,
+            system=briefing.system,
+            has_tools=bool(briefing.tools),
+            resume=self._resume,
+        )
+        self._resume = True
+        briefing.transcript.append({"role": "user", "content": prompt})
+        log = Log()
+        try:
+            result = self._run(program.launch(job), prompt, granted.socket, log)
+        finally:
+            briefing.transcript.extend(log.messages)
+        # The program may have ended on the gateway's refusal before that was polled.
+        briefing.line.remaining()
+        if log.failure and Refusal(400, log.failure).cause is Cause.CONTEXT:
+            raise LimitReached(f"{program.name}: {Cause.CONTEXT.value}")
+        if log.failure or not log.ended or not result.ok:
+            said = " ".join((log.failure or log.stray or result.gist).split())[:400]
+            raise TrialError(f"{program.name} failed with exit code {result.exit_code}: {said}")
+        return log.answer
+
+    def _run(self, launch: Launch, prompt: str, socket: str, log: Log) -> Result:
+        workspace = self._workspace
+        files = [File(path, text.encode(errors="replace")) for path, text in launch.files.items()]
+        furnish(workspace, files)
+        # A file outlasts a program that is killed, and an open one cannot be swapped for a link.
+        handle, name = tempfile.mkstemp(prefix=".output-", dir=workspace.home)
+        with open(handle, "rb") as output:
+            inside = f"{workspace.inside_home}/{Path(name).name}"
+            command = ["sh", "-c", 'exec "$@" >"$0"', inside, self._program.executable]
+            try:
+                return workspace.run(
+                    [*command, *launch.arguments], stdin=prompt, env=launch.env, gateway=socket
+                )
+            finally:
+                for line in output.read(OUTPUT_LIMIT).splitlines():
+                    self._enter(line, log)
+
+    def _enter(self, line: bytes, log: Log) -> None:
+        try:
+            event = json.loads(line)
+        except (ValueError, RecursionError):
+            log.stray = line.decode(errors="replace").strip() or log.stray
+        else:
+            self._program.read(event, log)
