@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_armeval.errors import TrialError
+from pytest_armeval.workspace.disk import REGULAR, delete, put
 from pytest_armeval.workspace.network import setup_settings
 from pytest_armeval.workspace.sandbox import Folders, Job, Sandbox
 from pytest_armeval.workspace.sandbox.backend import countdown
@@ -23,8 +24,7 @@ def run_setup(command: str, folders: Folders, sandbox: Sandbox, poll: Callable[[
     """Raises TrialError if it fails, or leaves a secret where the agent could read it."""
     settings = setup_settings()
     for name, content in settings.files.items():
-        (folders.home / name).parent.mkdir(parents=True, exist_ok=True)
-        (folders.home / name).write_bytes(content)
+        put(folders.home, name, REGULAR, content)
     left = countdown(SETUP_SECONDS)
     job = Job(
         command=command, folders=folders, env=settings.env, network=True, readable=settings.readable
@@ -32,9 +32,8 @@ def run_setup(command: str, folders: Folders, sandbox: Sandbox, poll: Callable[[
     try:
         result = sandbox.execute(job, lambda: (poll(), left())[1])
     finally:
-        for name in settings.files:
-            if (folders.home / name).parent.resolve() == (folders.home / name).parent:
-                delete(folders.home / name)
+        copies = [folders.home / name for name in settings.files]
+        delete(*(copy for copy in copies if _is_plain(copy.parent)))
         empty(folders.tmp)
     if not result.ok:
         output = result.output
@@ -73,7 +72,6 @@ class Snapshot:
         _copy(self._folder / "workspace", workspace)
 
     def load_home(self, home: Path) -> None:
-        empty(home)
         _copy(self._folder / "home", home)
 
     def load_environments(self, workspace: Path) -> None:
@@ -86,7 +84,7 @@ class Snapshot:
                     continue
                 children.remove(name)
                 target = workspace / source.relative_to(saved)
-                if target.parent.resolve() == target.parent and target.parent.is_dir():
+                if _is_plain(target.parent):
                     delete(target)
                     _copy(source, target)
 
@@ -102,19 +100,15 @@ def claim_room(cache: Path, folders: Folders) -> bool:
     return True
 
 
-def delete(path: Path) -> None:
-    """Whatever is there, read-only or not, following no link."""
-    if path.is_dir() and not path.is_symlink():
-        empty(path)
-        path.rmdir()
-    else:
-        path.unlink(missing_ok=True)
+def empty(*folders: Path) -> None:
+    delete(*folders)
+    for folder in folders:
+        folder.mkdir()
 
 
-def empty(folder: Path) -> None:
-    folder.chmod(0o755)
-    for path in folder.iterdir():
-        delete(path)
+def _is_plain(folder: Path) -> bool:
+    """Whether it is a folder, reached through no link."""
+    return os.path.realpath(folder) == str(folder) and folder.is_dir()
 
 
 def _copy(source: Path, target: Path) -> None:

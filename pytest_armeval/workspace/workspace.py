@@ -10,17 +10,16 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING
+
+from filelock import FileLock, Timeout
 
 from pytest_armeval.errors import LimitReached
 from pytest_armeval.records.codec import digest
+from pytest_armeval.workspace.checkout import Checkout
 from pytest_armeval.workspace.network import public_settings
 from pytest_armeval.workspace.sandbox import OUTPUT_LIMIT, Folders, Job, Result, Sandbox, forwarder
 from pytest_armeval.workspace.sandbox.backend import GATEWAY_PORT, countdown
-from pytest_armeval.workspace.setups import Snapshot, claim_room, delete, empty, run_setup
-
-if TYPE_CHECKING:
-    from pytest_armeval.workspace.checkout import Checkout
+from pytest_armeval.workspace.setups import Snapshot, claim_room, empty, run_setup
 
 READ_LIMIT = 32 << 20
 
@@ -32,7 +31,7 @@ class Workspace:
     """
 
     def __init__(
-        self, checkout: "Checkout", sandbox: Sandbox, remaining: Callable[[], float]
+        self, checkout: Checkout, sandbox: Sandbox, remaining: Callable[[], float]
     ) -> None:
         self.checkout, self.sandbox, self._remaining = checkout, sandbox, remaining
         self.path = checkout.path.resolve()
@@ -50,8 +49,6 @@ class Workspace:
 
     def set_up(self, command: str, key: str, scratch: Path) -> None:
         """Run `command` with network, or copy what it left in a workspace with the same key."""
-        from filelock import FileLock, Timeout
-
         cache = scratch / "setups"
         cache.mkdir(parents=True, exist_ok=True)
         name = digest(command, key)
@@ -168,8 +165,7 @@ class Workspace:
 
     def reset_tools(self) -> None:
         """Put the home, /tmp and the installed environments back as setup left them."""
-        empty(self.tmp)
-        empty(self.home)
+        empty(self.tmp, self.home)
         if self._snapshot:
             self._snapshot.load_home(self.home)
             self._snapshot.load_environments(self.path)
@@ -178,7 +174,6 @@ class Workspace:
         """Undo the agent's work, and the arm."""
         if self._snapshot:
             self._snapshot.load_workspace(self.path)
-            self.checkout.mark()
         self.checkout.restore(lambda _: True)
 
     def close(self, keep: bool) -> Path | None:
@@ -186,7 +181,6 @@ class Workspace:
         if self._listener:
             with self._listener, suppress(OSError):
                 self._listener.shutdown(socket.SHUT_RDWR)
-        delete(self._own)
         if keep:
             return self.checkout.keep()
         self.checkout.remove()

@@ -9,6 +9,8 @@ import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from filelock import FileLock
+
 from pytest_armeval.errors import TrialError, UsageError
 from pytest_armeval.workspace.sandbox import forwarder
 from pytest_armeval.workspace.sandbox.backend import (
@@ -152,8 +154,6 @@ def _pull(engine: str, image: str) -> str:
 
 
 def _build(engine: str, dockerfile: str, scratch: Path) -> str:
-    from filelock import FileLock
-
     # An empty context, or `COPY . .` would put the hidden tests in every sandbox.
     context, id_file = scratch / "image-context", scratch / "image-id"
     context.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,160 @@
+"""Task folders: a task.yaml or task.json, with its patches and hidden files."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+
+from pytest_armeval.config.files import read_json, read_yaml
+from pytest_armeval.config.settings import Settings
+from pytest_armeval.config.validate import validate
+from pytest_armeval.errors import UsageError
+from pytest_armeval.records import File, Patch, Start, Task
+from pytest_armeval.records.codec import digest
+from pytest_armeval.workspace import disk
+from pytest_armeval.workspace.globs import matcher
+from pytest_armeval.workspace.patches import read_patch
+
+TASK_FILES = ("task.yaml", "task.yml", "task.json")
+HIDDEN = "hidden"
+MAX_HIDDEN_BYTES = 64 << 20
+_is_litter = matcher(["**/__pycache__", "**/.pytest_cache", "**/.DS_Store"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class _StartKeys:
+    base: str = "HEAD"
+    setup: str | None = None
+    setup_patches: tuple[str, ...] = ()
+    review_patch: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Keys(_StartKeys):
+    prompt: str
+    grader: str | None = None
+    must_pass: tuple[str, ...] = ()
+    protect: tuple[str, ...] | None = None
+    solution: str | None = None
+    rubric: str | None = None
+    reference: str | None = None
+    id: str | None = None
+    repeats: int | None = field(default=None, metadata={"ge": 1, "le": 1000})
+    timeout: float | None = field(default=None, metadata={"gt": 0})
+    category: str | None = None
+    spoilers: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskFolder:
+    """`protect` is None for the default set. `paths` are the folder and its patches, to hide."""
+
+    task: Task
+    folder: Path
+    paths: tuple[Path, ...]
+    prompt: str
+    grader: str | None
+    must_pass: tuple[str, ...]
+    protect: tuple[str, ...] | None
+    solution: Patch | None
+    hidden: tuple[File, ...]
+    rubric: str | None
+    reference: str | None
+
+
+def read_folder(task_file: Path, settings: Settings, root: Path) -> TaskFolder:
+    folder, where = task_file.parent, os.path.relpath(task_file, root)
+    if len(twins := [name for name in TASK_FILES if (folder / name).exists()]) > 1:
+        raise UsageError(f"{where}: this folder has both {' and '.join(twins)}; keep one")
+    read = read_json if task_file.suffix == ".json" else read_yaml
+    keys = validate(_Keys, read(task_file), where)
+    hidden = _read_hidden(folder / HIDDEN, where)
+    _check(keys, bool(hidden), where)
+    start = _start(keys, folder, settings, where)
+    solution = _patch(keys.solution, "solution", folder, where) if keys.solution else None
+    protect = settings.protect if keys.protect is None else keys.protect
+    grading = (keys.grader, keys.must_pass, protect, solution, hidden, keys.rubric, keys.reference)
+    patches = filter(None, [*keys.setup_patches, keys.review_patch, keys.solution])
+    return TaskFolder(
+        task=Task(
+            id=keys.id or os.path.relpath(folder, root),
+            kind="folder",
+            digest=digest(keys.prompt, start, keys.timeout, *grading),
+            origin=where,
+            start=start,
+            uses_workspace=True,
+            uses_judge=bool(keys.rubric or keys.reference),
+            repeats=keys.repeats,
+            timeout=keys.timeout,
+            category=keys.category,
+            spoilers=keys.spoilers,
+        ),
+        folder=folder,
+        paths=(folder, *(folder / name for name in patches)),
+        prompt=keys.prompt,
+        grader=keys.grader,
+        must_pass=keys.must_pass,
+        protect=protect,
+        solution=solution,
+        hidden=hidden,
+        rubric=keys.rubric,
+        reference=keys.reference,
+    )
+
+
+def read_start(keys: Mapping[str, object], folder: Path, settings: Settings, where: str) -> Start:
+    """From the keys that a task file and the marker share. Other keys are the caller's."""
+    own = {key.name: keys[key.name] for key in fields(_StartKeys) if key.name in keys}
+    return _start(validate(_StartKeys, own, where), folder, settings, where)
+
+
+def _start(keys: _StartKeys, folder: Path, settings: Settings, where: str) -> Start:
+    review = keys.review_patch
+    return Start(
+        base=keys.base,
+        setup_patches=tuple(_patch(p, "setup_patches", folder, where) for p in keys.setup_patches),
+        review_patch=_patch(review, "review_patch", folder, where) if review else None,
+        setup=(settings.setup if keys.setup is None else keys.setup) or None,
+    )
+
+
+def _patch(name: str, key: str, folder: Path, where: str) -> Patch:
+    try:
+        return read_patch(folder / name, name)
+    except UsageError as error:
+        raise UsageError(f"{where}: {key}: {error}") from None
+
+
+def _check(keys: _Keys, has_hidden: bool, where: str) -> None:
+    if not keys.prompt.strip():
+        raise UsageError(f"{where}: prompt is empty; say what the agent is to do")
+    if keys.grader is not None and not keys.grader.strip():
+        raise UsageError(f"{where}: grader is empty; give a command that exits 0 on success")
+    if not keys.grader and (keys.must_pass or has_hidden):
+        unused = "must_pass" if keys.must_pass else f"{HIDDEN}/"
+        raise UsageError(f"{where}: {unused} needs a grader; give the command that runs the tests")
+    if not (keys.grader or keys.rubric or keys.reference):
+        raise UsageError(f"{where}: nothing would score this task; add grader, rubric or reference")
+    try:
+        matcher(keys.protect or ())
+    except UsageError as error:
+        raise UsageError(f"{where}: protect: {error}") from None
+
+
+def _read_hidden(top: Path, where: str) -> tuple[File, ...]:
+    files, size = [], 0
+    try:
+        for name, entry in disk.walk(top) if os.path.lexists(top) else ():
+            if entry.is_dir(follow_symlinks=False) or _is_litter(name):
+                continue
+            if not entry.is_file():
+                raise UsageError(f"{where}: {HIDDEN}/{name} is not a file; put a copy there")
+            if (size := size + entry.stat().st_size) > MAX_HIDDEN_BYTES:
+                raise UsageError(
+                    f"{where}: {HIDDEN}/ is over the limit of {MAX_HIDDEN_BYTES >> 20} MB; "
+                    "keep only the tests there"
+                )
+            files.append(File(name, (top / name).read_bytes(), bool(entry.stat().st_mode & 0o100)))
+    except OSError as error:
+        raise UsageError(f"{where}: cannot read {error.filename}: {error.strerror}") from None
+    return tuple(sorted(files, key=lambda file: file.path))
