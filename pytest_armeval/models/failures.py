@@ -1,12 +1,15 @@
 """A provider's failures, and what each one means for the run."""
 
+import json
 import re
 import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from enum import Enum
 
+# In place of a status: the connection failed; nothing was sent, or the reply was no completion.
 UNREACHABLE = 0
+UNUSABLE = 1
 
 
 class Cause(Enum):
@@ -19,7 +22,7 @@ class Cause(Enum):
     QUOTA = "add credit or raise the quota"
     MODEL = "check the model's name and api_base"
     SETTING = "remove that setting, or choose another model"
-    REQUEST = "the provider does not take this request"
+    REQUEST = "check that the model and api_base take such requests"
 
 
 def _any_of(*phrases: str) -> re.Pattern[str]:
@@ -48,7 +51,7 @@ _SETTING = _any_of(r"\b(temperature|seed|max_(completion_|output_)?tokens)\b")
 
 
 class Refusal(Exception):
-    """An HTTP failure. `status` is UNREACHABLE if no connection was made or it broke."""
+    """A request that got no answer. `message` is the body of the response."""
 
     def __init__(self, status: int, message: str, retry_after: float | None = None) -> None:
         super().__init__(status, message, retry_after)
@@ -57,11 +60,21 @@ class Refusal(Exception):
         self.retry_after = retry_after
 
     @property
+    def summary(self) -> str:
+        """What happened, on one line."""
+        try:
+            said = str(json.loads(self.message)["error"]["message"])
+        except (ValueError, LookupError, TypeError, RecursionError):
+            said = self.message.partition("Traceback (most recent call last)")[0]
+        how = {UNREACHABLE: "cannot be reached", UNUSABLE: "failed"}
+        return f"{how.get(self.status, f'answered {self.status}')}: {' '.join(said.split())}"
+
+    @property
     def cause(self) -> Cause:
         status, text = self.status, self.message[:4000]
         if status == UNREACHABLE:
             return Cause.UNREACHABLE
-        if status == 413 or (status != 429 and _CONTEXT.search(text)):
+        if status != 429 and _CONTEXT.search(text):
             return Cause.CONTEXT
         spent = _SPENT.search(text) and ("RESOURCE_EXHAUSTED" not in text or "PerDay" in text)
         if status == 402 or (status < 500 and (spent or _QUOTA.search(text))):

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from pytest_armeval.models.completion import Completion
-from pytest_armeval.models.failures import UNREACHABLE, Refusal, retry_after
+from pytest_armeval.models.failures import UNREACHABLE, UNUSABLE, Refusal, retry_after
 from pytest_armeval.models.library import litellm
 from pytest_armeval.models.routes import Route
 from pytest_armeval.records import Call, Reply, ToolCall
@@ -92,16 +92,19 @@ def _refusal(error: Exception) -> Refusal:
     """What really happened: litellm calls a closed port and a reply that it cannot read a 500."""
     import httpx
 
-    for link in reversed(list(_chain(error))):
-        if isinstance(link, httpx.HTTPStatusError) or type(link).__name__ == "HTTPStatusError":
-            response = link.response  # type: ignore[attr-defined]
+    causes = list(_chain(error))[::-1]
+    for cause in causes:
+        if isinstance(cause, httpx.HTTPStatusError):
+            response = cause.response
             return Refusal(response.status_code, response.text, retry_after(response.headers))
-    for link in _chain(error):
-        if isinstance(link, httpx.TransportError | OSError):
-            return Refusal(UNREACHABLE, str(link) or type(link).__name__)
-    # No request was sent, or its reply was no completion. Another try would only cost more.
-    status = getattr(error, "status_code", 400)
-    return Refusal(status if status < 500 else 400, str(error).partition(" To drop ")[0])
+    for cause in causes:
+        if isinstance(cause, httpx.TransportError | OSError):
+            return Refusal(UNREACHABLE, str(cause) or type(cause).__name__)
+    # Routers report a passing failure inside a 200. For the rest, another try only costs more.
+    status = getattr(error, "status_code", UNUSABLE)
+    # litellm's advice to drop a setting is of no use to our users.
+    message = str(error).partition(" To drop ")[0]
+    return Refusal(status if status == 429 or status > 500 else UNUSABLE, message)
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:

@@ -1,5 +1,6 @@
 """litellm, imported once, offline and quiet."""
 
+import asyncio
 import atexit
 import gc
 import logging
@@ -7,6 +8,7 @@ import os
 import threading
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, wraps
@@ -65,9 +67,10 @@ def _imported() -> Any:
     litellm.drop_params = False
     if "LITELLM_LOG" not in os.environ:
         logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)
-    # litellm's own handler would close its connections from another loop, with warnings.
-    close = litellm.close_litellm_async_clients
-    atexit.register(lambda: loop.run(close()))
+    # litellm's exit handler closes its connections from another loop, with warnings. It registers
+    # when a lazy name is first used, and ours must come later to run earlier.
+    _ = litellm.in_memory_llm_clients_cache
+    atexit.register(_close_connections, litellm)
     return litellm
 
 
@@ -84,6 +87,11 @@ def _uncollected() -> Iterator[None]:
     finally:
         if collecting:
             gc.enable()
+
+
+def _close_connections(litellm: Any) -> None:
+    closing = litellm.close_litellm_async_clients()
+    wait([asyncio.run_coroutine_threadsafe(closing, loop.shared_loop())], timeout=1)
 
 
 def _mutable(warn: Callable[..., None]) -> Callable[..., None]:

@@ -164,9 +164,8 @@ class Traffic:
     def _give_up(self, endpoint: Endpoint, lane: _Lane, refusal: Refusal, alive: bool) -> NoReturn:
         cause = refusal.cause
         # Scrubbed before it is cut, as half a key would not be found.
-        said = " ".join(self._scrub(refusal.message).split())[:300]
-        how = f"answered {refusal.status}" if refusal.status else "cannot be reached"
-        message = f"{endpoint.model} {how} ({said}): {cause.value}"
+        said = self._scrub(refusal.summary)[:300].rstrip(".")
+        message = f"{endpoint.model} {said}; {cause.value}"
         if cause is Cause.CONTEXT:
             raise LimitReached(message) from None
         # From a model that has answered before, a 403 or a 400 is about this request alone.

@@ -1,0 +1,141 @@
+"""Who judges, and their joint score."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from statistics import fmean
+
+from pytest_armeval.config.settings import Cell, Settings
+from pytest_armeval.errors import TrialError, UsageError
+from pytest_armeval.judging import prompt
+from pytest_armeval.judging.verdict import Unreadable, read_verdict
+from pytest_armeval.records import Call, Endpoint, Judgement, Reply
+
+Complete = Callable[[Call], Reply]
+
+# Versions, not aliases such as "latest": a judge that changes by itself spoils stored scores.
+DEFAULT_MODELS = {
+    "anthropic": "claude-sonnet-5-5",
+    "deepseek": "deepseek-v4-pro",
+    "gemini": "gemini-3.8-flash",
+    "mistral": "mistral-large-4-0",
+    "openai": "gpt-5.4",
+    "xai": "grok-4.7",
+}
+
+
+def judge_endpoints(
+    settings: Settings, cells: Sequence[Cell]
+) -> tuple[tuple[Endpoint, ...], str | None]:
+    """The judge models, and a note for the header if the cells' model judges itself."""
+    models, provider = settings.judge_model, settings.judge_provider
+    lender, note = Cell(""), None
+    if provider and not models:
+        if provider not in DEFAULT_MODELS:
+            raise UsageError(
+                f"--judge-provider {provider} has no default model (only "
+                f"{', '.join(DEFAULT_MODELS)} do): name one with --judge-model"
+            )
+        models = (f"{provider}/{DEFAULT_MODELS[provider]}",)
+    if not models:
+        names = {cell.model for cell in cells if cell.model}
+        if len(names) != 1:
+            raise UsageError(
+                "the cells share no model that could judge: set --judge-model or --judge-provider"
+            )
+        models = tuple(names)
+        lender = next(cell for cell in cells if cell.model)
+        note = f"{lender.model} judges its own answers; --judge-model names another judge"
+    judges = tuple(
+        Endpoint(
+            model,
+            provider or lender.provider,
+            settings.judge_api_base or lender.api_base,
+            settings.judge_api_key_env or lender.api_key_env,
+            settings.judge_price or lender.price,
+        )
+        for model in dict.fromkeys(models)
+    )
+    return judges, note
+
+
+class Panel:
+    """Each judge model in each role. `digest` changes with anything that could change a score."""
+
+    def __init__(self, judges: Sequence[Endpoint], settings: Settings) -> None:
+        roles = prompt.PANEL_ROLES if settings.judge_panel else {"": prompt.SINGLE_ROLE}
+        self._members = {
+            f"{judge.model} as {title}" if title else judge.model: (judge, role)
+            for judge in judges
+            for title, role in roles.items()
+        }
+        self._criteria = prompt.describe(settings.judge_criteria or prompt.CRITERIA)
+        self._temperature = settings.judge_temperature
+        models = [(judge.model, judge.provider, judge.api_base) for judge in judges]
+        texts = (prompt.INSTRUCTIONS, prompt.REMINDER, prompt.CRITERIA, roles, self._criteria)
+        self.digest = hashlib.sha256(ascii((models, texts, self._temperature)).encode()).hexdigest()
+
+    def score(
+        self,
+        complete: Complete,
+        answer: str,
+        *,
+        question: str | None = None,
+        reference: str | None = None,
+        rubric: str | None = None,
+        criteria: Iterable[str] | Mapping[str, str] | None = None,
+        topics: Sequence[str] = (),
+        diff: str | None = None,
+    ) -> Judgement:
+        """If one member fails it raises TrialError, as the rest would be another panel."""
+        asked = self._criteria if criteria is None else prompt.describe(criteria)
+        context = {
+            "question": question,
+            "reference": reference,
+            "rubric": rubric,
+            "expected-topics": "\n".join(topics),
+        }
+        blocks = {name: str(text) for name, text in context.items() if text not in (None, "")}
+        blocks["answer"] = answer
+        if diff is not None:
+            blocks["diff"] = diff
+        judgements = {
+            name: self._ask(complete, judge, role, asked, blocks)
+            for name, (judge, role) in self._members.items()
+        }
+        return _joint(judgements) if len(judgements) > 1 else next(iter(judgements.values()))
+
+    def _ask(
+        self,
+        complete: Complete,
+        judge: Endpoint,
+        role: str,
+        criteria: Mapping[str, str],
+        blocks: Mapping[str, str],
+    ) -> Judgement:
+        problem = None
+        for _ in range(2):
+            messages = prompt.messages(role, criteria, blocks, problem)
+            reply = complete(Call(judge, messages, temperature=self._temperature, judging=True))
+            try:
+                return read_verdict(reply, criteria, blocks["answer"] + blocks.get("diff", ""))
+            except Unreadable as error:
+                problem = str(error)
+        raise TrialError(
+            f"the judge {judge.model} gave an unreadable reply twice ({problem}: "
+            f"{reply.text[:80]!r}); resume, or choose another with --judge-model"
+        )
+
+
+def _joint(judgements: Mapping[str, Judgement]) -> Judgement:
+    members = list(judgements.values())
+
+    def mean(name: str) -> float | None:
+        given = [score for member in members if (score := member.criteria[name]) is not None]
+        return fmean(given) if given else None
+
+    return Judgement(
+        fmean(member.score for member in members),
+        {name: mean(name) for name in members[0].criteria},
+        "\n\n".join(f"{name}: {member.reasoning}" for name, member in judgements.items()),
+        {name: member.score for name, member in judgements.items()},
+    )
