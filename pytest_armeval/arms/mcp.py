@@ -4,6 +4,7 @@ import os
 import re
 import threading
 from collections.abc import Hashable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from pytest_armeval.arms.kind import ArmKind, Context, Pinned
 from pytest_armeval.arms.mcp_secrets import VARIABLE, Secrets
 from pytest_armeval.arms.naming import pinned_name
-from pytest_armeval.arms.reading import MB
+from pytest_armeval.arms.reading import MB, read_bytes, read_tree
 from pytest_armeval.config.settings import McpServer
 from pytest_armeval.errors import TrialError, UsageError, suggest
 from pytest_armeval.records import Part
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from pytest_armeval.arms.mcp_connection import Connection
 
 MAX_OUTPUT = 50_000
+MAX_PINNED = 50 * MB
 # Providers allow 64 characters, and coding agents put a prefix of their own in front.
 MAX_TOOL_NAME = 48
 
@@ -44,6 +46,7 @@ class Server:
         self.name = name
         folder = (context.folder / (entry.cwd or "")).resolve()
         self._secrets = Secrets(name, replace(entry, cwd=str(folder)))
+        content = _local_content(entry, folder, context)
         self._lock = threading.Lock()
         self._connections: dict[Hashable, Connection] = {}
         self._closed = False
@@ -62,10 +65,11 @@ class Server:
         pairs = zip(self._real_names, listing.tools, strict=True)
         self.tools = tuple(replace(tool, name=valid) for valid, tool in pairs)
         self.instructions = listing.instructions
-        self.paths = _scripts(entry, folder)
+        # A folder is not hidden from workspaces: it may be the very code that a task is about.
+        self.paths = tuple(path for path in content if path.is_file())
         self.identity = (
             _portable(entry, folder),
-            [path.read_bytes() for path in self.paths],
+            list(content.values()),
             [(tool.name, tool.description, tool.parameters) for tool in self.tools],
             (listing.instructions, listing.version),
         )
@@ -131,24 +135,31 @@ def _valid_names(names: Iterable[str]) -> dict[str, str]:
     return valid
 
 
-def _scripts(entry: McpServer, folder: Path) -> tuple[Path, ...]:
-    """The files that the command names, less an interpreter, which differs between machines."""
-    words = list(entry.command[1:])
-    if entry.command and "/" in entry.command[0]:
-        program = folder / entry.command[0]
-        if os.path.isfile(program) and os.access(program, os.R_OK):
-            with program.open("rb") as file:
-                words += [entry.command[0]] if file.read(2) == b"#!" else []
-    paths = (folder / word for word in words)
-    readable = (path for path in paths if os.path.isfile(path) and os.access(path, os.R_OK))
-    return tuple(path.resolve() for path in readable if path.stat().st_size <= 50 * MB)
+def _local_content(entry: McpServer, folder: Path, context: Context) -> dict[Path, object]:
+    """The files and subfolders that the command names: the server's code, or what it serves."""
+    content: dict[Path, object] = {}
+    for position, word in enumerate(entry.command):
+        path = Path(os.path.realpath(folder / word))
+        # Most words are not paths, and what is too large to read is too large to pin.
+        with suppress(UsageError):
+            if os.path.isdir(path) and folder in path.parents:
+                tree = read_tree(path, context, lambda _: True, MAX_PINNED)
+                content[path] = [(str(file.relative_to(path)), data) for file, data in tree.items()]
+            elif position or "/" in word:
+                data = read_bytes(path, MAX_PINNED)
+                # An interpreter differs between machines; a script does not.
+                if position or (data.startswith(b"#!") and path.is_relative_to(folder)):
+                    content[path] = data
+    return content
 
 
 def _portable(entry: McpServer, folder: Path) -> object:
     """The entry as it is on any machine: without its secrets, and with no absolute path."""
 
     def relative(text: str) -> str:
-        return re.sub(r"(^|=)/.*/", r"\1", text.replace(f"{folder}/", ""))
+        flag, equals, path = text.replace(f"{folder}/", "").rpartition("=")
+        is_absolute = path.startswith("/") and os.path.exists(os.path.dirname(path))
+        return flag + equals + (os.path.basename(path) if is_absolute else path)
 
     tables = [
         {key: relative(value) for key, value in table.items() if not VARIABLE.search(value)}

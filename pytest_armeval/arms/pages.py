@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -63,8 +64,10 @@ def html_text(html: str) -> str:
     content = page.css_first("main, [role=main]") or page.body
     if content is None:
         return ""
-    marks = {f"h{level}": (f"\n\n{'#' * level} ", "\n\n") for level in range(1, 7)}
-    marks |= {_BLOCKS: ("\n", "\n"), "td, th": ("", " | "), "pre": ("\n\n```\n", "\n```\n\n")}
+    for node in reversed(content.css("h1, h2, h3, h4, h5, h6")):
+        level = int(str(node.tag)[1])
+        node.replace_with(f"\n\n{'#' * level} {' '.join(node.text().split())}\n\n")
+    marks = {_BLOCKS: ("\n", "\n"), "td, th": ("", " | "), "pre": ("\n\n```\n", "\n```\n\n")}
     for selector, (before, after) in marks.items():
         for node in content.css(selector):
             node.insert_before(before)
@@ -79,8 +82,9 @@ def fetch_pages(url: str) -> Pages:
         if "@" in urlsplit(url).netloc:
             raise UsageError("a docs URL cannot hold a login, as it is stored; download the pages")
         site = _Site()
+        is_list = urlsplit(url).path.lower().endswith("llms.txt")
         url, text = site.fetch(url)
-        if not urlsplit(url).path.lower().endswith("llms.txt"):
+        if not is_list:
             return Pages(_host(url), {_path(url): text})
         links = {urldefrag(urljoin(url, link)).url for link in _LINK.findall(text)} - {url}
         site.host = _host(url)
@@ -114,13 +118,14 @@ class _Site(urllib.request.HTTPRedirectHandler):
 
     def __init__(self) -> None:
         self._opener = urllib.request.build_opener(self)
-        self._sizes: list[int] = []
+        self._lock = threading.Lock()
+        self._size = 0
 
     def holds(self, url: str) -> bool:
         on_site = not self.host or f".{_host(url)}".endswith(f".{self.host}")
         return on_site and urlsplit(url).scheme in ("http", "https")
 
-    def redirect_request(self, *arguments: Any) -> urllib.request.Request | None:  # type: ignore[override]
+    def redirect_request(self, *arguments: Any) -> urllib.request.Request | None:
         return super().redirect_request(*arguments) if self.holds(arguments[-1]) else None
 
     def fetch(self, url: str) -> tuple[str, str]:
@@ -136,15 +141,16 @@ class _Site(urllib.request.HTTPRedirectHandler):
                     return url, ""
                 while chunk := reply.read1(MB):
                     data += chunk
-                    self._sizes.append(len(chunk))
-                    if sum(self._sizes) > MAX_BYTES:
+                    with self._lock:
+                        self._size += len(chunk)
+                    if self._size > MAX_BYTES:
                         raise OSError(f"the pages are over the limit of {MAX_BYTES // MB} MB")
                     if time.monotonic() > deadline:
                         raise TimeoutError("timed out")
                 if reply.length:
                     raise OSError("the reply was cut short")
                 text = data.decode(reply.headers.get_content_charset("utf-8"), "replace")
-        except (OSError, HTTPException, LookupError) as error:
+        except (OSError, HTTPException, LookupError, ValueError) as error:
             if isinstance(error, HTTPError):
                 error.close()
                 # Any other failure may pass, and would give each run different docs.

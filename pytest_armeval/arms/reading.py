@@ -15,7 +15,11 @@ MAX_FILES = 20_000
 _SUITE_FILE = re.compile(r"eval_.*\.(ya?ml|jsonl?|csv)|armeval.*\.toml|task\.(yaml|json)", re.I)
 _NEVER_READ = {"evals", "node_modules", "__pycache__"}
 _MARKS_A_FOLDER = ("task.yaml", "task.json", "pyvenv.cfg")
-_CONFIG_TABLE = re.compile(rb"^\s*\[+(tool\.armeval|subject\]|matrix\.cells)", re.M)
+# Config files and tests go by any name, so they are known by their content.
+_SUITE_CONTENT = {
+    ".toml": re.compile(rb"\[(tool\.armeval|subject\]|matrix\.cells)"),
+    ".py": re.compile(rb"def test\w*\([^)]{0,500}\b(agent|judge|workspace|record_score)\b"),
+}
 
 
 def locate(kind: str, text: str, context: Context) -> Path:
@@ -59,7 +63,7 @@ def read_tree(
     size = 0
     for path in _Walk(root, context, wanted).files(root, (root,)):
         data = read_bytes(path, limit)
-        if path.suffix == ".toml" and _CONFIG_TABLE.search(data):
+        if path.suffix in _SUITE_CONTENT and _SUITE_CONTENT[path.suffix].search(data):
             continue
         files[path] = data
         size += len(data)

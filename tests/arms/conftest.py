@@ -1,0 +1,3 @@
+from tests.support.pinning import pin
+
+__all__ = ["pin"]

@@ -1,0 +1,81 @@
+import re
+
+import pytest
+
+from pytest_armeval.records import File, Skill
+from tests.support.pinning import Pinner
+
+
+def manifest(name="deploy", description="Ship it.", body="Run `ship`."):
+    return f"---\nname: {name}\ndescription: {description}\n---\n{body}\n"
+
+
+def test_a_skill_is_loaded_with_its_files_and_without_the_suite(pin):
+    pin.write(
+        {"v2/SKILL.md": manifest(), "v2/scripts/eval_x.sh": "ship\n", "v2/a.png": b"\x89\r\n"}
+    )
+    suite = ("evals/evals.json", "eval_a.jsonl", "armeval.toml", "t/task.json", "t/x.diff", ".env")
+    pin.write({"v2/subject.toml": "[subject]\n", **{f"v2/{name}": "42" for name in suite}})
+    pin.write({"v2/tests/test_it.py": "def test_it(\n    tmp_path, agent\n): ..."})
+    (pin.folder / "v2/scripts/eval_x.sh").chmod(0o755)
+    pinned = pin("skill:v2")
+    files = (
+        File("SKILL.md", manifest().encode()),
+        File("a.png", b"\x89\r\n"),
+        File("scripts/eval_x.sh", b"ship\n", executable=True),
+    )
+    assert pinned.part.skills == (Skill("deploy", "Ship it.", "Run `ship`.", files, loaded=True),)
+    assert re.fullmatch(r"skill:deploy@[0-9a-f]{12}", pinned.part.name)
+    assert pinned.paths == (pin.folder / "v2",)
+    assert pin("skill:v2/SKILL.md") == pinned
+
+
+def test_a_skill_saved_on_windows_is_the_same_and_an_edited_one_is_not(pin, tmp_path):
+    files = {"s/SKILL.md": manifest(description=">\n  Ship\n  it."), "s/more.md": "a\nb\n"}
+    pin.write(files)
+    clean = pin("skill:s").part
+    windows = Pinner(tmp_path / "elsewhere")
+    windows.write({path: "\ufeff" + text.replace("\n", "\r\n") for path, text in files.items()})
+    (windows.folder / "s/SKILL.md").rename(windows.folder / "s/Skill.md")
+    assert windows("skill:s").part == clean
+    assert clean.skills[0].description == "Ship it."
+    pin.write({"s/more.md": "a\nc\n"})
+    assert pin("skill:s").part.name != clean.name
+
+
+def test_skills_is_a_catalogue_of_the_outermost_skills(pin):
+    pin.write({"all/z/SKILL.md": manifest("2048"), "all/team/b/SKILL.md": manifest("no")})
+    pin.write({"all/z/template/SKILL.md": "broken", "all/README.md": "Our skills."})
+    skills = pin("skills:all").part.skills
+    assert [(s.name, s.loaded, [f.path for f in s.files]) for s in skills] == [
+        ("2048", False, ["SKILL.md", "template/SKILL.md"]),
+        ("no", False, ["SKILL.md"]),
+    ]
+    assert pin("skills:all/z").part.skills == skills[:1]
+    assert pin.refusal("skill:all").endswith("has no SKILL.md; for several skills, use skills:all")
+    pin.write({"all/c/SKILL.md": manifest("no")})
+    assert pin.refusal("skills:all") == "./all/c and ./all/team/b are both named no; rename one"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("# Deploy", " must start with a name and a description"),
+        ("---\nname: a\n", " must start with a name and a description"),
+        ("---\n- a\n---\nx", ": name must be"),
+        *((manifest(name), ": name must be") for name in ("Up", "a--b", "-a", "a/b", "a" * 65)),
+        *((manifest("a", text), ": description must be") for text in ("", "[a]", "a" * 1025)),
+        (manifest(description="Use when: shipping"), ":3: the front matter is not valid YAML"),
+        (manifest(description="[" * 600), ":1: the front matter is not valid YAML"),
+        (manifest(description="a" * 20_000), ": the front matter is over 20,000 characters"),
+        (manifest(body=""), " has no instructions"),
+    ],
+    ids=lambda text: text[:24],
+)
+def test_a_broken_skill_is_refused(pin, text, message):
+    pin.write({"s/SKILL.md": text})
+    assert pin.refusal("skill:s").startswith(f"./s/SKILL.md{message}")
+
+
+def test_a_folder_with_no_skill_is_refused(pin):
+    assert pin.refusal("skills:.") == "arm skills:.: . has no SKILL.md; name a skill's folder"
