@@ -105,7 +105,10 @@ class TaskChange:
 
 @dataclass(frozen=True)
 class Measure:
-    """A metric that gets an interval but no verdict: the baseline's mean, the arm's, the change."""
+    """A metric that gets an interval but no verdict: the baseline's mean, the arm's, the change.
+
+    `metric` is pass_rate, judge_score, cost_usd, tokens, seconds, turns, or a recorded one.
+    """
 
     metric: str
     before: float
@@ -121,7 +124,7 @@ class Comparison:
     With no `verdict`, `problem` says why. `missing` counts tasks that could not be paired,
     `left_out` those whose answer an arm spells out. `detectable` is the smallest effect that this
     run could have found. `conclusion` is the result in a sentence or two. `changes` go from the
-    largest drop to the largest gain.
+    largest drop to the largest gain. `objection` says why it fails the gate.
     """
 
     cell: str
@@ -139,6 +142,7 @@ class Comparison:
     verdict: Verdict | None
     conclusion: str
     passes_gate: bool
+    objection: str | None = None
     problem: str | None = None
     detectable: float | None = None
     stopped_early: bool = False

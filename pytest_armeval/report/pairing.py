@@ -1,0 +1,139 @@
+"""Which tasks each comparison pairs, and so which trials need not run. Imports nothing heavy."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pytest_armeval.records import Plan, Schedule, Trial, TrialKey
+from pytest_armeval.stats.pairs import Pair
+
+# The repeats of one task under one arm in one cell: (cell, arm, task).
+Group = tuple[str, str, str]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Pairing:
+    """An arm and the baseline in one cell, as scheduled.
+
+    `tasks` are in the order that they start, less those `left_out` as spoiled. On those in `same`
+    the two have equal content. `orphans` were selected for the arm but not for the baseline.
+    """
+
+    cell: str
+    arm: str
+    baseline: str
+    tasks: tuple[str, ...]
+    same: frozenset[str]
+    left_out: tuple[str, ...]
+    orphans: tuple[str, ...]
+    identical: bool
+
+    @property
+    def differing(self) -> list[str]:
+        return [task for task in self.tasks if task not in self.same]
+
+    def sides(self, task: str) -> tuple[Group, Group]:
+        return (self.cell, self.baseline, task), (self.cell, self.arm, task)
+
+
+def group_of(key: TrialKey) -> Group:
+    return key.cell, key.arm, key.task
+
+
+def selected(schedule: Schedule) -> dict[Group, list[TrialKey]]:
+    groups = defaultdict(list)
+    for key in sorted(schedule.trials, key=lambda key: key.repeat):
+        groups[group_of(key)].append(key)
+    return dict(groups)
+
+
+def pairings(plan: Plan, schedule: Schedule) -> list[Pairing]:
+    """Every comparison of the run. A cell in which nothing was selected has none."""
+    groups = {group_of(key) for key in schedule.trials}
+    cells = {cell for cell, _, _ in groups}
+    content = {(variant.task, variant.arm): variant.content for variant in schedule.variants}
+    spoiled = {(variant.task, variant.arm) for variant in schedule.variants if variant.spoiled}
+    base = plan.baseline
+
+    def pairing(cell: str, arm: str) -> Pairing:
+        same = frozenset(
+            task.id
+            for task in schedule.tasks
+            if not task.uses_arm and content.get((task.id, arm), 0) == content.get((task.id, base))
+        )
+        # Over the tasks of all shards, so that each shard decides as a whole run would.
+        identical = len(same) == len(schedule.tasks)
+        ids = [task.id for task in schedule.tasks]
+        chosen = [task for task in ids if {(cell, arm, task), (cell, base, task)} & groups]
+        out = {task for task in chosen if not identical and {(task, arm), (task, base)} & spoiled}
+        tasks = tuple(task for task in chosen if task not in out)
+        return Pairing(
+            cell=cell,
+            arm=arm,
+            baseline=base,
+            tasks=tasks,
+            same=same,
+            left_out=tuple(sorted(out)),
+            orphans=tuple(sorted(t for t in set(tasks) - same if (cell, base, t) not in groups)),
+            identical=identical,
+        )
+
+    arms = [arm.name for arm in plan.arms if arm.name != base]
+    return [pairing(cell.name, arm) for cell in plan.cells if cell.name in cells for arm in arms]
+
+
+def identical_keys(plan: Plan, schedule: Schedule) -> set[TrialKey]:
+    """An arm's trials where it equals the baseline; every trial, if all arms do everywhere."""
+    found = pairings(plan, schedule)
+    if found and all(pairing.identical for pairing in found):
+        return set(schedule.trials)
+    groups = {(p.cell, p.arm, task) for p in found for task in p.tasks if task in p.same}
+    return {key for key in schedule.trials if group_of(key) in groups}
+
+
+def spoiled_keys(plan: Plan, schedule: Schedule) -> set[TrialKey]:
+    """The trials of left-out tasks; the baseline's too, where every arm leaves the task out."""
+    groups = {(p.cell, p.arm, task) for p in pairings(plan, schedule) for task in p.left_out}
+    arms = [arm.name for arm in plan.arms if arm.name != plan.baseline]
+    groups |= {
+        (cell, plan.baseline, task)
+        for cell, _, task in groups
+        if all((cell, arm, task) in groups for arm in arms)
+    }
+    return {key for key in schedule.trials if group_of(key) in groups}
+
+
+def pair_of(
+    before: Sequence[Trial], after: Sequence[Trial], errors_as: float | None = None
+) -> Pair | None:
+    """A task's scores, if both sides have any.
+
+    With `errors_as`, the arm's errors get that score and the baseline's the opposite.
+    """
+    old = _scores(before, None if errors_as is None else 1 - errors_as)
+    new = _scores(after, errors_as)
+    if not (old and new):
+        return None
+    answers = [{t.answer_digest for t in side if t.score is not None} for side in (before, after)]
+    known = any(answers[0] | answers[1])
+    return Pair(old, new, all(len(side) <= 1 for side in answers) if known else None)
+
+
+def _scores(trials: Sequence[Trial], errors_as: float | None) -> tuple[float, ...]:
+    scores = (errors_as if trial.status == "error" else trial.score for trial in trials)
+    return tuple([score for score in scores if score is not None])
+
+
+def is_shard(plan: Plan) -> bool:
+    """Whether this run is only a part of one."""
+    return bool(plan.settings.shard) and shard_of(plan)[1] > 1
+
+
+def shard_of(plan: Plan) -> tuple[int, int]:
+    part, _, parts = (plan.settings.shard or "1/1").partition("/")
+    return int(part), int(parts)
+
+
+def level_of(plan: Plan, found: Sequence[Pairing]) -> float:
+    """The p-value that gives a verdict whatever the other comparisons show."""
+    return plan.settings.alpha / max(1, sum(not pairing.identical for pairing in found))

@@ -1,0 +1,48 @@
+"""What a design could find. `level` is the part of alpha that one test of one comparison gets."""
+
+import math
+from collections.abc import Iterable
+from statistics import NormalDist
+
+POWER = 0.8
+
+
+def critical_z(level: float) -> float:
+    return -NormalDist().inv_cdf(level / 2)
+
+
+def can_reach(shapes: Iterable[tuple[int, int]], level: float) -> bool:
+    """Whether total failure would give `p_here` <= level, with these trials of each task's arms."""
+    splits = 1
+    for before, after in shapes:
+        splits *= math.comb(before + after, after)
+        if 2 / splits <= level:
+            return True
+    return False
+
+
+def tasks_needed(level: float, repeats: int = 1) -> int:
+    """The fewest tasks that can reach the level. With one repeat, that holds for `p` too."""
+    tasks = 1
+    while not can_reach([(repeats, repeats)] * tasks, level):
+        tasks += 1
+    return tasks
+
+
+def repeats_needed(level: float, tasks: int) -> int:
+    repeats = 1
+    while not can_reach([(repeats, repeats)] * tasks, level):
+        repeats += 1
+    return repeats
+
+
+def detectable(sd: float, tasks: int, level: float, step: float = 0.0) -> float:
+    """The effect that four runs in five would find, if the tasks' differences spread by `sd`.
+
+    Where a task's score moves by no less than `step`, enough tasks must move, however small `sd`.
+    """
+    z = critical_z(level)
+    factor = z + NormalDist().inv_cdf(POWER)
+    # Guenther's allowance for estimating the spread from few tasks.
+    effective = max(1.0, tasks - z**2 / 2)
+    return min(1.0, max(factor * sd / math.sqrt(effective), factor**2 * step / tasks))

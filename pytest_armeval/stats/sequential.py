@@ -1,0 +1,66 @@
+"""Early stopping: a few planned looks, each with a fixed share of alpha.
+
+The shares add up to 1, so a p-value divided by its look's share, and an interval widened to
+match, are valid wherever the run stops and for whatever reason.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+
+from pytest_armeval.stats.intervals import score_spread
+from pytest_armeval.stats.pairs import Pair, independent, mean
+from pytest_armeval.stats.permutation import label_shuffle, sign_flip
+from pytest_armeval.stats.power import critical_z, tasks_needed
+
+# The part of the tasks at each look, and its share. The last look gets the rest.
+_LOOKS = ((0.2, 0.06), (0.3, 0.06), (0.4, 0.06), (0.5, 0.04), (0.6, 0.04), (0.75, 0.04))
+_HOPELESS_FROM = 0.5
+_HOPELESS_UNDER = 0.1
+
+
+@dataclass(frozen=True)
+class Look:
+    """An analysis after this many measured tasks."""
+
+    tasks: int
+    share: float
+
+
+def plan_looks(tasks: int, level: float) -> tuple[Look, ...]:
+    """The last is at the end. A look with too few tasks to decide anything is left out."""
+    early = {
+        count: share
+        for part, share in _LOOKS
+        if tasks_needed(level * share) <= (count := math.ceil(part * tasks)) < tasks
+    }
+    return (*(Look(*look) for look in early.items()), Look(tasks, 1 - sum(early.values())))
+
+
+def should_stop(pairs: Sequence[Pair], look: Look, last: Look, level: float) -> bool:
+    """Whether the comparison is decided or hopeless at this look."""
+    if all(test(pairs) / look.share <= level for test in (sign_flip, label_shuffle)):
+        return True
+    done = look.tasks / last.tasks
+    return done >= _HOPELESS_FROM and _hope(pairs, done, level * last.share) < _HOPELESS_UNDER
+
+
+def _hope(pairs: Sequence[Pair], done: float, level: float) -> float:
+    """The predicted chance that the full run would end in any verdict, in either direction."""
+    spread = score_spread(pairs)
+    total = math.fsum(pair.delta for pair in pairs)
+    # `worse-here` needs only `p_here`, whose yardstick is the noise within tasks: often shorter.
+    within = math.fsum(_shuffled_variance(pair) for pair in independent(pairs))
+    across = math.fsum(pair.delta**2 for pair in pairs)
+    noise = spread.sd * math.sqrt(len(pairs) / done)
+    bar = critical_z(level) * noise * (math.sqrt(within / across) if within < across else 1)
+    final = NormalDist(total / done, noise * math.sqrt((1 - done) / done))
+    return final.cdf(-bar) + 1 - final.cdf(bar)
+
+
+def _shuffled_variance(pair: Pair) -> float:
+    scores = pair.before + pair.after
+    centre = mean(scores)
+    variance = math.fsum((score - centre) ** 2 for score in scores) / (len(scores) - 1)
+    return variance * (1 / len(pair.before) + 1 / len(pair.after))
