@@ -39,7 +39,7 @@ class _Guest:
 
 
 class Gateway:
-    """One for each run, in the controller. Any thread may call it; it serves on the models' loop."""
+    """One for each run, in the controller. Any thread may call it."""
 
     def __init__(self, models: Models, scratch: Path) -> None:
         self._models = models

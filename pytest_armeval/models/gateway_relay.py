@@ -8,7 +8,6 @@ from typing import Any
 
 import aiohttp
 from aiohttp import web
-from yarl import URL
 
 from pytest_armeval.errors import LimitReached, TrialError
 from pytest_armeval.models.failures import UNREACHABLE, Cause, Refusal, retry_after
@@ -100,7 +99,7 @@ class Relay:
             if name.lower().startswith(_PASSED_HEADERS) and name.lower() != "accept-encoding"
         }
         return await client.post(
-            URL(self.upstream.address(route.api_base) + target.path),
+            self.upstream.address(route.api_base) + target.path,
             params={name: request.query[name] for name in ("alt", "beta") if name in request.query},
             headers=headers | credentials(target.wire, route.key, route.subscription),
             data=await request.read(),
