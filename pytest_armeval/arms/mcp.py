@@ -39,8 +39,6 @@ class Server:
         if entry is None:
             choices = suggest(name, context.settings.mcp)
             raise UsageError(f"the config has no [mcp.{name}] table; {choices}")
-        if bool(entry.command) == bool(entry.url):
-            raise UsageError(f"[mcp.{name}] needs either command or url")
         if not find_spec("mcp"):
             raise UsageError(f"MCP server {name} needs an extra: pip install 'pytest-armeval[mcp]'")
         self.name = name

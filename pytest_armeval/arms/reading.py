@@ -1,9 +1,11 @@
 """Read an arm's local files, less the suite's own, which hold the answers."""
 
 import io
+import json
 import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from pytest_armeval.arms.kind import Context
@@ -47,11 +49,10 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 def to_text(data: bytes, where: object) -> str:
     """Without a byte-order mark, and with plain newlines."""
-    try:
-        if b"\0" not in data:
-            return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
-    except UnicodeDecodeError:
-        pass
+    with suppress(UnicodeError):
+        text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+        if "\0" not in text:
+            return text
     raise UsageError(f"{where} is not UTF-8 text; save it as UTF-8")
 
 

@@ -3,6 +3,8 @@
 import logging
 import re
 from collections.abc import Iterator, Mapping
+from functools import cache
+from itertools import chain
 
 import bm25s
 import numpy as np
@@ -56,9 +58,16 @@ class Index:
 
     def __init__(self, passages: list[str]) -> None:
         self.passages = passages
-        stemmer = Stemmer.Stemmer("english", 200_000)
+        stemmer = Stemmer.Stemmer("english", 0)
         ids = {"": 0}
-        words = [[ids.setdefault(w, len(ids)) for w in _words(text, stemmer)] for text in passages]
+
+        # Text repeats itself, so each run of characters is stemmed and numbered only once.
+        @cache
+        def numbered(run: str) -> list[int]:
+            return [ids.setdefault(word, len(ids)) for word in _words(run, stemmer)]
+
+        words = [list(chain.from_iterable(map(numbered, text.split()))) for text in passages]
+        numbered.cache_clear()
         self._bm25 = bm25s.BM25()
         self._bm25.index((words, ids), show_progress=False)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 
 from pytest_armeval.arms.kind import ArmKind, Context, Pinned
 from pytest_armeval.arms.naming import pinned_name
@@ -15,7 +15,6 @@ from pytest_armeval.records import File, Part, Skill
 
 MANIFEST = "SKILL.md"
 MAX_BYTES = 50 * MB
-MAX_FRONT_MATTER = 20_000
 
 _FRONT_MATTER = re.compile(r"(\s*)---[ \t]*$(.*?)^---[ \t]*$(.*)", re.S | re.M)
 _NAME = re.compile(r"[^\W_]+(-[^\W_]+)*")
@@ -34,14 +33,17 @@ def skill_folders(files: Sequence[File]) -> dict[PurePosixPath, list[File]]:
     return folders
 
 
-def read_skill(files: Sequence[File], folder: object, *, loaded: bool) -> Skill:
+def read_skill(files: Sequence[File], folder: PurePath, *, loaded: bool) -> Skill:
     """The folder need not have the skill's name, so that two versions can lie side by side."""
-    where = f"{folder}/{MANIFEST}"
+    from pytest_armeval.config.yaml_events import parse_yaml
+
+    where = Path(folder, MANIFEST)
     text = to_text(next(file.content for file in files if file.path == MANIFEST), where)
     found = _FRONT_MATTER.match(text)
     if not found:
         raise UsageError(f"{where} must start with a name and a description between --- lines")
-    fields = _fields(found[1] + found[2], where)
+    data = parse_yaml(found[1] + found[2], where)
+    fields = data if isinstance(data, dict) else {}
     name, description = fields.get("name"), fields.get("description")
     if not (isinstance(name, str) and _NAME.fullmatch(name) and name == name.lower()[:64]):
         raise UsageError(
@@ -58,27 +60,10 @@ def read_skill(files: Sequence[File], folder: object, *, loaded: bool) -> Skill:
     return Skill(name, description.strip(), body, (manifest, *map(_clean, others)), loaded)
 
 
-def _fields(text: str, where: str) -> dict[str, object]:
-    import yaml
-
-    try:
-        if len(text) > MAX_FRONT_MATTER:
-            raise UsageError(f"{where}: the front matter is over {MAX_FRONT_MATTER:,} characters")
-        # The base loader leaves every value as text: a skill may be called `no` or `2048`.
-        fields = yaml.load(text, yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        mark = error.problem_mark if isinstance(error, yaml.MarkedYAMLError) else None
-        raise UsageError(
-            f"{where}:{mark.line + 1 if mark else 1}: the front matter is not valid YAML; "
-            "put a value that holds a colon in quotes"
-        ) from None
-    return fields if isinstance(fields, dict) else {}
-
-
 def _clean(file: File) -> File:
     """Text as a Windows checkout has it is the same skill. A PDF can pass for text, but is not."""
     with suppress(UsageError):
-        if not file.content.startswith(b"%PDF"):
+        if not (b"\0" in file.content or file.content.startswith(b"%PDF")):
             return replace(file, content=to_text(file.content, file.path).encode())
     return file
 

@@ -12,7 +12,8 @@ from pytest_armeval.arms.retrieval import split
 from tests.support.pinning import Pinner
 
 DOCS = {
-    "docs/net.md": "# Network\n## Ports\nQuillon listens on port 7431.\n## Retries\nIt tries twice.\n",
+    "docs/net.md": "# Network\n## Ports\nQuillon listens on port 7431.\n"
+    "## Retries\nIt tries twice.\n",
     "docs/more/store.rst": "Quillon keeps its data in a vault.\n",
 }
 PORT = "[net.md > Network > Ports]\nQuillon listens on port 7431."
@@ -130,7 +131,8 @@ def test_passages_are_short_and_lose_no_text(pieces):
 def test_html_is_read_as_a_reader_sees_it():
     html = """<title>T</title><style>p {}</style><nav>Home <svg><style></style></svg></nav><main>
         <h2>
-          Ports<a class="headerlink">#</a></h2><p>Use <b>74</b>31 &amp; <code>&lt;tls&gt;</code>.</p>
+          Ports<a class="headerlink">#</a></h2>
+<p>Use <b>74</b>31 &amp; <code>&lt;tls&gt;</code>.</p>
         <script>track()</script><pre># run\n  <span>quillon</span> up</pre>
         <table><tr><th>a</th><td>b</td></tr></table></main><footer>Legal</footer>"""
     expected = "## Ports\n\nUse 7431 & <tls>.\n\n```\n# run\n  quillon up\n```\n\na | b |"

@@ -191,7 +191,6 @@ def test_an_outage_is_an_error_and_never_a_tools_output(pin, http):
     ("entries", "message"),
     [
         ({"t": McpServer()}, "the config has no [mcp.s] table; choose from t"),
-        ({"s": McpServer()}, "[mcp.s] needs either command or url"),
         ({"s": McpServer(command=("no-such-server",))}, "not found"),
         (stdio(cwd="gone"), "No such file or directory"),
         (stdio(env={"K": "${ARMEVAL_UNSET}"}), "[mcp.s] needs the variable ARMEVAL_UNSET; set it"),

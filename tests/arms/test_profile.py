@@ -12,7 +12,12 @@ from pytest_armeval.records import Part
 
 
 @pytest.mark.parametrize(
-    "saved", [b"Be brief.\nCite.\n", b"\xef\xbb\xbfBe brief.\r\nCite.\r\n\r\n"]
+    "saved",
+    [
+        b"Be brief.\nCite.\n",
+        "Be brief.\r\nCite.".encode("utf-16"),
+        b"\xef\xbb\xbfBe brief.\r\nCite.\r\n\r\n",
+    ],
 )
 def test_a_profile_is_its_text_however_it_was_saved(pin, saved):
     pin.write({"p/terse.md": saved})
@@ -28,13 +33,13 @@ def test_a_profile_is_its_text_however_it_was_saved(pin, saved):
         ("", "arm profile: names nothing; put a path after the colon"),
         ("gone.md", "arm profile:gone.md: ./gone.md does not exist; check the path"),
         ("blank.md", "arm profile:blank.md: ./blank.md is empty; for no prompt, use baseline"),
-        ("wide.md", "./wide.md is not UTF-8 text; save it as UTF-8"),
+        ("old.md", "./old.md is not UTF-8 text; save it as UTF-8"),
         ("big.md", "./big.md is over the limit of 1 MB; make it smaller"),
         (".", ". is not a file; name a regular file"),
     ],
 )
 def test_a_bad_profile_is_refused(pin, text, message):
-    pin.write({"blank.md": " \n", "wide.md": "Hi".encode("utf-16"), "big.md": "x" * 1_000_001})
+    pin.write({"blank.md": " \n", "old.md": "é".encode("latin-1"), "big.md": "x" * 1_000_001})
     assert pin.refusal(f"profile:{text}") == message
 
 
