@@ -1,1 +1,31 @@
-"""The pytest entry point."""
+"""The pytest entry point. Without a flag that starts a run, it loads nothing else."""
+
+import pytest
+
+from pytest_armeval import hookspecs
+from pytest_armeval.config.flags import add_flags, given_flags
+from pytest_armeval.runner import fixtures
+
+STARTING_FLAGS = {"arm", "against", "subject", "resume", "check", "plan"}
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hookspecs)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add_flags(parser.getgroup("armeval", "A/B tests of what agents are given").addoption)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "armeval(id, repeats, timeout, category, difficulty, base, setup, setup_patches, "
+        "review_patch, protect): options for a test that is a task.",
+    )
+    config.pluginmanager.register(fixtures, "armeval-fixtures")
+    flags = given_flags(config.option)
+    if STARTING_FLAGS & flags.keys() and not config.option.help:
+        from pytest_armeval.runner.start import start
+
+        start(config, flags)

@@ -1,9 +1,10 @@
 """Stored runs: one folder each under `.armeval/runs`, safe to read while another run writes."""
 
+import fcntl
 import os
 import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,17 +59,31 @@ def total(amounts: Iterable[float | None]) -> float | None:
 class RunFolder:
     """One stored run. Its writer appends; a torn line loses that trial alone."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, scrub: Callable[[str], str] = str) -> None:
+        """`scrub` takes keys out of each line before it is written."""
+        self.path, self._scrub = path, scrub
+        self._lock: int | None = None
         self._offsets: dict[TrialKey, int | None] | None = None
 
     def begin(self, plan: Plan, schedule: Schedule) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
+        self._lock = os.open(self.path, os.O_RDONLY)
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(f"run {plan.run} is still going in another process") from None
+        self._lines()
         write_file(self.path.parent.parent / ".gitignore", "*\n")
         write_file(self.path / "plan.json", dumps(plan))
         write_file(self.path / "schedule.json", dumps(schedule))
         self.end(Ending(stopped="it did not finish"))
         write_file(self.path / "format.json", dumps(_Header(FORMAT)))
+
+    def release(self) -> None:
+        """Let another process resume the run."""
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
 
     def append(self, trial: Trial, details: Details | None = None) -> None:
         offset = self._append("details.jsonl", details) if details else None
@@ -87,7 +102,7 @@ class RunFolder:
 
     def load(self) -> Run:
         plan, schedule = self.plan(), self._read(Schedule, "schedule.json")
-        history = [line.trial for line in self._lines()]
+        history = self.history()
         latest = {trial.key: trial for trial in history}
         return Run(
             plan=plan,
@@ -98,11 +113,21 @@ class RunFolder:
             charged_usd=sum(trial.charged_usd for trial in history),
         )
 
+    def history(self) -> list[Trial]:
+        """Every result, in the order of writing."""
+        return [line.trial for line in self._lines()]
+
+    def written(self) -> float:
+        """When the last result was added; 0 if none was."""
+        with suppress(OSError):
+            return (self.path / "trials.jsonl").stat().st_mtime
+        return 0.0
+
     def details(self, key: TrialKey) -> Details:
         """A trial's text, read from disk on each call; empty if it has none."""
         if self._offsets is None:
-            self._offsets = {line.trial.key: line.details for line in self._lines()}
-        offset = self._offsets.get(key)
+            self._lines()
+        offset = (self._offsets or {}).get(key)
         if offset is not None:
             with suppress(OSError, ValueError), (self.path / "details.jsonl").open("rb") as file:
                 file.seek(offset)
@@ -123,7 +148,7 @@ class RunFolder:
             end = file.tell()
             if end and os.pread(file.fileno(), 1, end - 1) != b"\n":
                 end += file.write(b"\n")
-            file.write(dumps(record).encode() + b"\n")
+            file.write(self._scrub(dumps(record)).encode() + b"\n")
         return end
 
     def _read(self, kind: type[T], name: str) -> T:

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.provider import Provider
+from tests.support.suite import Suite
 
 settings.register_profile(
     "seeded",
@@ -12,6 +13,17 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _no_step_summary(monkeypatch):
+    monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
+
+
+@pytest.fixture
+def suite(pytester, provider):
+    """A git repository with guidance, whose runs use the scripted provider."""
+    return Suite(pytester, provider)
 
 
 @pytest.fixture

@@ -73,4 +73,5 @@ class Harness:
     runs_commands: bool = True
     needs_model: bool = True
     uses_gateway: bool = False
+    takes_subscription: bool = False
     loads: str = ""

@@ -1,6 +1,6 @@
 """What an arm kind is: a way from the text after `kind:` to pinned content."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -18,8 +18,11 @@ class Service(Protocol):
     def passages(self, prompt: str) -> str:
         """The text retrieved for a prompt; empty if nothing matches."""
 
-    def call(self, tool: str, arguments: dict[str, Any]) -> str:
+    def call(self, tool: str, arguments: dict[str, Any], trial: Hashable = None) -> str:
         """A tool's output, or its complaint, for the model. TrialError if the service is down."""
+
+    def release(self, trial: Hashable) -> None:
+        """Drop whatever state this trial's calls have made."""
 
     def close(self) -> None: ...
 

@@ -24,9 +24,10 @@ class Patch:
 
 @dataclass(frozen=True)
 class SetGuidance:
-    """Remove every guidance file, then write these."""
+    """Remove every guidance file, then write these. `links` lead from one of them to another."""
 
     files: tuple[File, ...]
+    links: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True)

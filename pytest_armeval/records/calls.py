@@ -67,6 +67,9 @@ class Usage:
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
+    def __sub__(self, other: "Usage") -> "Usage":
+        return self + Usage(**{name: value and -value for name, value in vars(other).items()})
+
     def __add__(self, other: "Usage") -> "Usage":
         mine, theirs = self.cost_usd, other.cost_usd
         return Usage(

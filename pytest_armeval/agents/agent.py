@@ -1,0 +1,96 @@
+"""The `agent` fixture's value: a harness, with the arm's treatment and the cell's plugins."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Protocol
+
+from pytest_armeval.agents.guidance import paragraphs, top_level_text
+from pytest_armeval.agents.harness import Briefing, Harness, Line
+from pytest_armeval.agents.plugins import Effect
+from pytest_armeval.records import Answer, Details, Message, Turn, Usage
+from pytest_armeval.workspace.globs import matcher
+
+
+class AgentLine(Line, Protocol):
+    def passages(self, prompt: str) -> str:
+        """What the arm retrieves for a prompt."""
+
+    def guard(self) -> AbstractContextManager[None]:
+        """Note a fault inside as the trial's, whether or not the test catches it."""
+
+    def end_turn(self) -> Usage:
+        """Close the gateway, and give what the agent used since the last turn."""
+
+
+class Agent:
+    """`stored` holds turns that were already paid for, which equal prompts get back."""
+
+    def __init__(
+        self,
+        harness: Harness,
+        briefing: Briefing,
+        line: AgentLine,
+        effects: Sequence[Effect],
+        stored: Details | None,
+    ) -> None:
+        self._harness, self._line, self._effects = harness, line, effects
+        self._reminder = ""
+        if briefing.settings.turn_reminder:
+            guidance = top_level_text(briefing.guidance, matcher(briefing.settings.guidance_globs))
+            skills = [skill.body for skill in briefing.skills if skill.loaded]
+            self._reminder = paragraphs(guidance, briefing.system, *skills)
+        system = paragraphs(briefing.system, *(effect.system for effect in effects))
+        self._briefing = replace(briefing, system=system)
+        self._stored = stored or Details()
+        self._send: Callable[[str], str] | None = None
+        self.turns: list[Turn] = []
+        self.replayed = Usage()
+        self.prompts = 0
+
+    @property
+    def transcript(self) -> list[Message]:
+        return self._briefing.transcript
+
+    def run(self, prompt: str) -> Answer:
+        """Send a prompt and wait for the answer. A second call continues the conversation."""
+        if not isinstance(prompt, str):
+            raise TypeError(f"agent.run takes text, not {type(prompt).__name__}")
+        self.prompts += 1
+        with self._line.guard():
+            turn = self._replay(prompt) or self._ask(prompt)
+        self.turns.append(turn)
+        return Answer(turn.text, prompt, turn.usage, tuple(self.transcript))
+
+    def _ask(self, prompt: str) -> Turn:
+        self._send = self._send or self._harness.start(self._briefing)
+        passages = self._line.passages(prompt)
+        message = paragraphs(
+            f"<reminder>\n{self._reminder}\n</reminder>" if self._reminder and self.turns else "",
+            f"<documentation>\n{passages}\n</documentation>" if passages else "",
+            prompt,
+        )
+        try:
+            text = self._send(message)
+        finally:
+            usage = self._line.end_turn()
+        for effect in self._effects:
+            text = effect.answer(text)
+        workspace = self._briefing.workspace
+        changes = workspace.checkout.changes() if workspace else b""
+        return Turn(prompt, text, usage, len(self.transcript), changes)
+
+    def _replay(self, prompt: str) -> Turn | None:
+        index = len(self.turns)
+        if self._send or index >= len(self._stored.turns):
+            return None
+        turn = self._stored.turns[index]
+        before = self.turns[-1].changes if self.turns else b""
+        # Each turn's patch starts from the untouched workspace, so only one can be applied.
+        if turn.prompt != prompt or (before and turn.changes != before):
+            return None
+        if turn.changes != before and self._briefing.workspace:
+            self._briefing.workspace.checkout.apply(turn.changes)
+        self.transcript[:] = self._stored.transcript[: turn.messages]
+        self.replayed += turn.usage
+        return turn

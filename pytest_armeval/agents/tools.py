@@ -1,0 +1,90 @@
+"""The builtin harness's tools."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pytest_armeval.records import Tool
+from pytest_armeval.workspace.workspace import Workspace
+
+MOST_CHARACTERS = 20_000
+COMMAND_SECONDS = 300
+INSTRUCTIONS = (
+    "You are a coding agent. The current folder is a git repository. Use the tools to inspect "
+    "it, change it and run commands. When you are done, reply with your answer and call no tool."
+)
+
+
+def cut(text: str) -> str:
+    """Long output keeps its start and its end, where the errors usually are."""
+    half = MOST_CHARACTERS // 2
+    if len(text) <= MOST_CHARACTERS + 200:
+        return text
+    return f"{text[:half]}\n[{len(text) - 2 * half} characters left out]\n{text[-half:]}"
+
+
+def _read_file(workspace: Workspace, path: str, first_line: int = 1) -> str:
+    lines = workspace.read(path).splitlines(keepends=True)[max(first_line, 1) - 1 :]
+    text = "".join(lines).encode(errors="replace").decode()
+    if len(text) <= MOST_CHARACTERS:
+        return text or "(empty)"
+    shown = text[:MOST_CHARACTERS]
+    after = max(first_line, 1) + max(1, shown.count("\n"))
+    return f"{shown}\n[cut; continue with first_line={after}]"
+
+
+def _write_file(workspace: Workspace, path: str, content: str) -> str:
+    workspace.write(path, content)
+    return "Written."
+
+
+def _edit_file(workspace: Workspace, path: str, old: str, new: str) -> str:
+    text = workspace.read(path)
+    if not old or text.count(old) != 1:
+        return f"Error: `old` must occur once in the file, but occurs {text.count(old)} times."
+    return _write_file(workspace, path, text.replace(old, new))
+
+
+def _run_command(workspace: Workspace, command: str) -> str:
+    result = workspace.run(command, timeout=COMMAND_SECONDS, limit=MOST_CHARACTERS)
+    end = f"stopped after {COMMAND_SECONDS} s" if result.timed_out else f"exit {result.exit_code}"
+    return f"{result.stdout}{result.stderr}\n[{end}]"
+
+
+def _tool(
+    function: Callable[..., str], description: str, *required: str, **optional: str
+) -> tuple[Tool, Callable[..., str]]:
+    types = dict.fromkeys(required, "string") | optional
+    properties = {key: {"type": kind} for key, kind in types.items()}
+    schema = {"type": "object", "properties": properties, "required": [*required]}
+    return Tool(function.__name__.lstrip("_"), description, schema), function
+
+
+_TOOLS = {
+    tool.name: (tool, function)
+    for tool, function in [
+        _tool(_read_file, "Read a text file.", "path", first_line="integer"),
+        _tool(_write_file, "Create or replace a file.", "path", "content"),
+        _tool(_edit_file, "Replace the one occurrence of `old`.", "path", "old", "new"),
+        _tool(_run_command, "Run a shell command, with no input.", "command"),
+    ]
+}
+TOOLS = tuple(tool for tool, _ in _TOOLS.values())
+
+
+def use_tool(workspace: Workspace, name: str, arguments: dict[str, Any]) -> str:
+    """The tool's output. A mistake of the model's is told to the model."""
+    tool, function = _TOOLS[name]
+    properties = tool.parameters["properties"]
+    given = {key: arguments[key] for key in properties if arguments.get(key) is not None}
+    for key, schema in properties.items():
+        kind = str if schema["type"] == "string" else int
+        if (key in given or key in tool.parameters["required"]) and type(
+            given.get(key)
+        ) is not kind:
+            return f"Error: {name} needs `{key}` as {schema['type']}."
+    try:
+        return function(workspace, **given)
+    except OSError as error:
+        return f"Error: {error.strerror}"
+    except UnicodeError:
+        return "Error: the text is not valid Unicode."

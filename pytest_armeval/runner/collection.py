@@ -1,0 +1,204 @@
+"""Turns tests, question files and task folders into trials, and has them scheduled."""
+
+import os
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+
+from pytest_armeval.errors import UsageError
+from pytest_armeval.records import Plan, Task, TrialKey
+from pytest_armeval.runner import bodies
+from pytest_armeval.runner.bench import Bench
+from pytest_armeval.runner.functions import TestTasks, read_marker
+from pytest_armeval.runner.items import (
+    ENTRY,
+    CheckItem,
+    Entry,
+    Slot,
+    TaskFile,
+    TrialItem,
+    check_judge,
+    check_task,
+    slots,
+)
+from pytest_armeval.runner.scheduling import Collected
+from pytest_armeval.runner.site import Site
+from pytest_armeval.tasks.folders import read_folder
+from pytest_armeval.tasks.questions import is_question_file, read_questions
+
+if TYPE_CHECKING:
+    from pytest_armeval.runner.controller import Controller
+
+TASK_FILES = ("task.yaml", "task.yml", "task.json")
+
+
+class Collection:
+    """In a serial run and in each worker. `bench` is there once collection has ended."""
+
+    bench: Bench
+
+    def __init__(self, plan: Plan, site: Site, controller: "Controller", worker: str) -> None:
+        self._plan, self._site, self._controller, self._worker = plan, site, controller, worker
+        self._tests = TestTasks(plan.settings, site.root)
+        self._tasks: dict[str, Task] = {}
+        self._keys: dict[TrialKey, str] = {}
+        self._files: set[Path] = set()
+        self._notes: list[str] = []
+        self._refusal: UsageError | None = None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        """A task folder's hidden tests are the grader's, not this session's."""
+        if collection_path.name in TASK_FILES or not self._is_task_folder(collection_path.parent):
+            return None
+        return True
+
+    def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> TaskFile | None:
+        named = parent.session.isinitpath(file_path)
+        if file_path.name in TASK_FILES and self._is_task_folder(file_path.parent):
+            read = self._folder_items
+        elif is_question_file(file_path, named=named):
+            read = self._question_items
+        else:
+            return None
+
+        def items(node: TaskFile) -> list[pytest.Item]:
+            try:
+                return [*read(node)]
+            except UsageError as error:
+                self._refusal = self._refusal or error
+                return []
+
+        return TaskFile.from_parent(parent, path=file_path, items=items)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        if "_armeval_trial" not in metafunc.fixturenames:
+            return
+        try:
+            repeats = read_marker(metafunc.definition).repeats
+        except UsageError as error:
+            self._refusal, repeats = self._refusal or error, 1
+        each = slots(self._plan, repeats)
+        metafunc.parametrize("_armeval_trial", each, indirect=True, ids=[s.label for s in each])
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        if not isinstance(item, pytest.Function) or "_armeval_trial" not in item.fixturenames:
+            return
+        try:
+            slot = item.callspec.params["_armeval_trial"] if hasattr(item, "callspec") else None
+            if not isinstance(slot, Slot):
+                raise UsageError(f"{item.nodeid} cannot be parametrized; make it a plain function")
+            marker = read_marker(item)
+            identity = self._tests.identity(item, marker, slot.label)
+            task = self._tasks.get(identity) or self._tests.describe(item, marker, identity)
+            protect = self._plan.settings.protect if marker.protect is None else marker.protect
+            self._enter(item, Entry(task, slot.key(identity), protect))
+            self._files.add(item.path)
+        except UsageError as error:
+            self._refusal = self._refusal or error
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(
+        self, session: pytest.Session, config: pytest.Config, items: list[pytest.Item]
+    ) -> Generator[None]:
+        """Outermost, so that it sees what every other plugin's selection and shuffling left."""
+        yield
+        try:
+            if self._refusal:
+                raise self._refusal
+            if session.testsfailed and not config.option.continue_on_collection_errors:
+                items[:] = [item for item in items if ENTRY not in item.stash]
+            kept = self._schedule(items)
+        except UsageError as error:
+            self._controller.refuse(error)
+            items.clear()
+            if not self._worker:
+                raise pytest.UsageError(str(error)) from None
+            return
+        if dropped := [*{*items} - {*kept}]:
+            config.hook.pytest_deselected(items=dropped)
+        items[:] = kept
+
+    def _schedule(self, items: list[pytest.Item]) -> list[pytest.Item]:
+        settings = self._plan.settings
+        if settings.check:
+            items = [item for item in items if isinstance(item, CheckItem)]
+        entries = {item: item.stash[ENTRY] for item in items if ENTRY in item.stash}
+        trials = {entry.key: item for item, entry in entries.items() if entry.key}
+        selected = {entry.task.id: entry.task for entry in entries.values()}
+        collected = Collected(
+            # In the order of collection, whichever plugin has shuffled the items since.
+            tasks=tuple(selected[name] for name in self._tasks if name in selected),
+            trials=tuple(trials),
+            files=tuple(sorted(os.path.relpath(path, self._site.root) for path in self._files)),
+            notes=tuple(self._notes),
+        )
+        agenda = self._controller.schedule(collected)
+        self.bench = Bench(self._plan, agenda.schedule, self._site, self._controller, self._worker)
+        if settings.plan:
+            return []
+        others = [item for item in items if item not in entries or not entries[item].key]
+        return others + [trials[key] for key in agenda.trials if key in trials]
+
+    def _enter(self, item: pytest.Item, entry: Entry) -> pytest.Item:
+        item.stash[ENTRY] = entry
+        self._tasks.setdefault(entry.task.id, entry.task)
+        if entry.key:
+            first = self._keys.setdefault(entry.key, item.nodeid)
+            if first != item.nodeid:
+                names = " and ".join(name.partition("[")[0] for name in (first, item.nodeid))
+                raise UsageError(f"{names} have the same id {entry.task.id!r}; change one")
+            if getattr(item.config.option, "loadgroup", False):
+                item.add_marker(pytest.mark.xdist_group(entry.key.cell))
+        return item
+
+    def _is_task_folder(self, folder: Path) -> bool:
+        """Other tools have files called task.yaml too; ours have a prompt, or lie among evals."""
+        for file in filter(Path.is_file, (folder / name for name in TASK_FILES)):
+            among_evals = folder.is_relative_to(self._plan.settings.eval_dir)
+            return among_evals or b"prompt" in file.read_bytes().lower()
+        return False
+
+    def _trial_items(
+        self, node: TaskFile, task: Task, name: str, body: bodies.Body
+    ) -> Iterator[pytest.Item]:
+        for slot in slots(self._plan, task.repeats):
+            item = TrialItem.from_parent(node, name=f"{name}[{slot.label}]", body=body)
+            yield self._enter(item, Entry(task, slot.key(task.id)))
+
+    def _question_items(self, node: TaskFile) -> Iterator[pytest.Item]:
+        settings = self._plan.settings
+        file = read_questions(node.path, settings, self._site.root)
+        self._files.add(node.path)
+        self._notes.append(file.note)
+        if not settings.check:
+            for question in file.questions:
+                name = question.task.id.partition("::")[2]
+                yield from self._trial_items(
+                    node, question.task, name, partial(bodies.ask, question)
+                )
+        elif settings.judge:
+            item = CheckItem.from_parent(
+                node, name="judge", check=lambda: check_judge(self.bench, file.questions)
+            )
+            yield self._enter(item, Entry(file.questions[0].task))
+
+    def _folder_items(self, node: TaskFile) -> Iterator[pytest.Item]:
+        folder = read_folder(node.path, self._plan.settings, self._site.root)
+        self._files.add(folder.folder)
+        name = folder.folder.name
+        if not self._plan.settings.check:
+            yield from self._trial_items(node, folder.task, name, partial(bodies.solve, folder))
+            return
+        for arm in self._plan.arms:
+            item = CheckItem.from_parent(
+                node,
+                name=f"{name}[{arm.name}]",
+                check=partial(lambda arm: check_task(self.bench, folder, arm), arm.name),
+            )
+            yield self._enter(item, Entry(replace(folder.task, uses_judge=False)))

@@ -1,0 +1,77 @@
+"""Opens a new or a resumed run: settings, then the plan, then its controller."""
+
+import os
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from pytest_armeval.arms.kind import Context
+from pytest_armeval.arms.parse import Pinner
+from pytest_armeval.config.load import load
+from pytest_armeval.models.models import Models
+from pytest_armeval.records import Plan
+from pytest_armeval.report.formats import check_writable, wanted_copies
+from pytest_armeval.runner.controller import Controller
+from pytest_armeval.runner.planning import hidden_globs, make_plan, resumed_plan
+from pytest_armeval.runner.registry import Registry, by_name
+from pytest_armeval.runner.site import Site
+from pytest_armeval.store import Store
+
+DEFAULT_CONCURRENCY = 8
+
+
+def open_run(
+    config: pytest.Config,
+    flags: Mapping[str, object],
+    workers: int,
+    scratch: Path,
+    cleanup: ExitStack,
+) -> Controller:
+    cwd = config.invocation_params.dir
+    paths = [cwd / arg.partition("::")[0] for arg in config.args]
+    loaded = load(flags, paths=paths, cwd=cwd, rootdir=config.rootpath)
+    settings, folder, stored = loaded.settings, loaded.arm_folder, None
+    if settings.check and not any(key.startswith("judge") and flags[key] for key in flags):
+        # A check is free unless the command line asks for the judge.
+        settings = replace(settings, judge=False)
+        loaded = replace(loaded, settings=settings)
+    test_paths = settings.suite_paths
+    if settings.resume:
+        stored = Store(loaded.root).find(settings.resume).load()
+        plan = resumed_plan(stored.plan, loaded, flags)
+        settings, folder = plan.settings, Path(plan.arm_folder)
+        test_paths = tuple(os.path.normpath(loaded.root / arg) for arg in plan.args)
+    if test_paths and not config.option.file_or_dir:
+        config.args = list(test_paths)
+    check_writable(wanted_copies(settings))
+
+    site = Site(settings, loaded.root, scratch, Registry(config.hook, settings))
+    context = Context(settings, folder, site.source, lambda: hidden_globs(site, loaded.files))
+    pinner = Pinner(by_name(config.hook.pytest_armeval_arm_kinds()), context)
+    cleanup.callback(pinner.close)
+    if stored:
+        pinner.reopen(plan.arms)
+    else:
+        args = [os.path.relpath(cwd / arg, loaded.root) for arg in config.args]
+        plan = make_plan(loaded, site, pinner, args)
+
+    concurrency = settings.concurrency or max(DEFAULT_CONCURRENCY, workers)
+    charged = stored.charged_usd if stored else 0.0
+    models = Models(concurrency=concurrency, budget=settings.budget, already_charged=charged)
+    dry = bool(config.option.collectonly)
+    if workers and _calls_hosted_models(plan):
+        # With workers, this process has nothing else to do while they collect.
+        models.warm_up()
+    controller = Controller(
+        plan, site, pinner, models, workers, concurrency, stored, config.option.maxfail or 0, dry
+    )
+    cleanup.callback(controller.close)
+    return controller
+
+
+def _calls_hosted_models(plan: Plan) -> bool:
+    hosted = any(cell.model and not cell.model.startswith("local/") for cell in plan.cells)
+    return hosted and not plan.settings.check
