@@ -221,10 +221,9 @@ def _stripped(values: dict[str, Any], field: str) -> tuple[str, ...]:
 
 
 def _topics(values: dict[str, Any]) -> tuple[str, ...]:
-    topics = _stripped(values, "expected_topics")
-    if len(topics) != 1:
-        return topics
-    return tuple(filter(None, map(str.strip, re.split("[,;]", topics[0]))))
+    if isinstance(text := values.get("expected_topics"), str):
+        return tuple(filter(None, map(str.strip, re.split("[,;\n]", text))))
+    return _stripped(values, "expected_topics")
 
 
 def _pattern(text: str) -> str:

@@ -149,4 +149,6 @@ def _cell(text: str, field: str, parser: JsonParser, path: Path, line: int) -> o
             return parser.parse(text, line)
         if field != "regex" and _PYTHON_LIST.match(text):
             raise UsageError(f"{path}:{line}: write the list in {field} as JSON, in double quotes")
-    return [item.strip() for item in text.split("\n")] if field in _LISTS else text
+    if field in _LISTS and "\n" in text:
+        return [item.strip() for item in text.split("\n")]
+    return text
