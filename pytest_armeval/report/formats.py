@@ -9,29 +9,33 @@ from contextlib import ExitStack, suppress
 from itertools import zip_longest
 from pathlib import Path
 
+from pytest_armeval.config.options import FLAGS
 from pytest_armeval.config.settings import Settings
 from pytest_armeval.errors import UsageError
 from pytest_armeval.records import Details, TrialKey
 from pytest_armeval.records.codec import dumps
 from pytest_armeval.report.csv import render_csv
 from pytest_armeval.report.html import render_html
+from pytest_armeval.report.listing import LISTING, render_listing
 from pytest_armeval.report.markdown import render_markdown
 from pytest_armeval.report.model import Report, TrialRow
 
 # A renderer that needs details yields its head, then one piece of text for each trial in turn.
 Renderer = Callable[[Report, Callable[[TrialRow], Details]], Iterable[str]]
 
-# By the setting that asks for a copy.
 FORMATS: dict[str, tuple[str, Renderer]] = {
     "json": ("report.json", lambda report, _: [dumps(report), "\n"]),
     "markdown": ("report.md", lambda report, _: [render_markdown(report)]),
     "html": ("report.html", render_html),
     "csv": ("report.csv", render_csv),
+    "listing": (LISTING, lambda report, _: [render_listing(report)]),
 }
+# The formats that a setting of the same name can ask a copy of.
+COPIES = [key for key in FORMATS if key in FLAGS]
 
 
 def wanted_copies(settings: Settings) -> dict[str, str]:
-    return {key: path for key in FORMATS if (path := vars(settings)[key])}
+    return {key: path for key in COPIES if (path := vars(settings)[key])}
 
 
 def check_writable(copies: Mapping[str, str]) -> None:

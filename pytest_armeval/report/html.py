@@ -14,10 +14,11 @@ from pytest_armeval.report import tables
 from pytest_armeval.report.model import Report, TrialRow
 from pytest_armeval.report.text import shorten
 
-# The characters of trials' text in one page. With more, it opens slowly.
-TEXT_LIMIT = 40_000_000
-_LEAST_SHARE = 1000
-_GAP = "\n[... cut to keep this page small; the run's details.jsonl has all of it ...]\n"
+# Characters of the trials' text. Each trial gets an even share of what the page has left.
+PAGE_LIMIT = 40_000_000
+_SHARES = (1000, 500_000)
+_SHORTEST_MESSAGE = 300
+_GAP = "\n[... cut; details.jsonl has it all ...]\n"
 _SCRIPTS = ("dom.js", "plots.js", "trials.js", "page.js")
 
 # A titled piece of text. Its kind is prompt, answer, judge, diff, output, or a message's role.
@@ -33,10 +34,10 @@ def render_html(report: Report, details: Callable[[TrialRow], Details]) -> Itera
         script_hash=_hash(script),
         data=_embedded(_data(report)),
     )
-    left = TEXT_LIMIT
+    left, (least, most) = PAGE_LIMIT, _SHARES
     for index, trial in enumerate(report.trials):
-        share = max(left // (len(report.trials) - index), _LEAST_SHARE)
-        text = _embedded(_fitted(list(_pieces(details(trial))), share))
+        share = min(max(left // (len(report.trials) - index), least), most)
+        text = _embedded(_text(details(trial), share))
         left -= len(text)
         yield f'<script type="application/json" id="trial-{index}">{text}</script>\n'
     yield "</body>\n</html>\n"
@@ -65,6 +66,7 @@ def _data(report: Report) -> dict[str, object]:
         "sections": [
             {
                 **vars(replace(section, comparisons=[])),
+                "effects": {each.arm: tables.effect(each) for each in section.comparisons},
                 "measures": {each.arm: tables.measures(each) for each in section.comparisons},
             }
             for section in tables.sections(report)
@@ -75,7 +77,23 @@ def _data(report: Report) -> dict[str, object]:
     }
 
 
-def _pieces(details: Details) -> Iterator[_Piece]:
+def _text(details: Details, share: int) -> list[_Piece]:
+    """The transcript gets what the result leaves, and a long one loses its middle messages."""
+    messages = [piece for message in details.transcript for piece in _message(message)]
+    reserved = min(_size(messages), share // 3)
+    result = _fitted(list(_result(details)), share - reserved)
+    left = max(share - _size(result), 0)
+    ends = left // _SHORTEST_MESSAGE // 2
+    if _size(messages) > left and len(messages) > 2 * ends + 1:
+        messages[ends : len(messages) - ends] = [("message", "", _GAP)]
+    return result + _fitted(messages, left)
+
+
+def _size(pieces: list[_Piece]) -> int:
+    return sum(len(kind) + len(title) + len(text) for kind, title, text in pieces)
+
+
+def _result(details: Details) -> Iterator[_Piece]:
     for turn in details.turns:
         yield "prompt", "", turn.prompt
         yield "answer", "", turn.text
@@ -87,8 +105,6 @@ def _pieces(details: Details) -> Iterator[_Piece]:
         yield "diff", "", details.diff
     if details.output:
         yield "output", "", details.output
-    for message in details.transcript:
-        yield from _message(message)
 
 
 def _message(message: Message) -> Iterator[_Piece]:
@@ -110,7 +126,7 @@ def _fitted(pieces: list[_Piece], share: int) -> list[_Piece]:
     """Cut the longest texts to one length, so that all together fit the share."""
     lengths = sorted(len(text) for _, _, text in pieces)
     for index, length in enumerate(lengths):
-        even = share // (len(lengths) - index)
+        even = max(share // (len(lengths) - index), len(_GAP))
         if length > even:
             return [(kind, title, shorten(text, even, _GAP)) for kind, title, text in pieces]
         share -= length

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from pytest_armeval.report import tables
 from pytest_armeval.report.model import Comparison, Report
+from pytest_armeval.report.phrases import count
 from pytest_armeval.report.tables import Table
 from pytest_armeval.report.text import one_line
 
@@ -42,8 +43,8 @@ def _blocks(report: Report) -> Iterator[str]:
             yield _folded("Counts, metrics and groups", _table(section.breakdown))
     if card := tables.scorecard(report):
         yield _table(card)
-    for count, message in tables.common_errors(report):
-        yield f"- {tables.count(count, 'error')}: {_code(message)}"
+    for times, message in tables.common_errors(report):
+        yield f"- {count(times, 'error')}: {_code(message)}"
     for note in report.notes:
         yield f"- {_prose(note)}"
     yield f"Run {_code(report.run)}"
@@ -59,7 +60,7 @@ def _detail(comparison: Comparison) -> Iterator[str]:
     if comparison.left_out:
         parts.append(_table([["left out"], *([task] for task in comparison.left_out)]))
     if parts:
-        title = f"Measures and {tables.count(len(comparison.changes), 'changed task')}"
+        title = f"Measures and {count(len(comparison.changes), 'changed task')}"
         yield _folded(title, "\n\n".join(parts))
 
 

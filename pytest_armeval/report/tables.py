@@ -6,20 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from pytest_armeval.report.model import CellRow, Comparison, Interval, Measure, Report, Summary
+from pytest_armeval.report.phrases import count
 from pytest_armeval.report.text import one_line
 
 # The first row is the heading, and the first column names each row.
 Table = list[list[str]]
-
-_SHARES = {"pass_rate", "tools_called", "skill_opened"}
-_LABELS = {
-    "pass_rate": "pass rate",
-    "judge_score": "judge score",
-    "cost_usd": "cost",
-    "tools_called": "tools called",
-    "skill_opened": "skill opened",
-    "judge_spread": "judge spread",
-}
 
 
 @dataclass(frozen=True)
@@ -39,10 +30,9 @@ def sections(report: Report) -> list[Section]:
     for cell in report.cells:
         summaries = [summary for summary in report.summaries if summary.cell == cell.name]
         comparisons = [each for each in report.comparisons if each.cell == cell.name]
-        arms = _arms(summaries, comparisons, names)
-        found.append(
-            Section(cell.name, _about(cell), arms, _breakdown(summaries, names), comparisons)
-        )
+        if summaries:
+            arms, breakdown = _arms(summaries, comparisons, names), _breakdown(summaries, names)
+            found.append(Section(cell.name, _about(cell), arms, breakdown, comparisons))
     return found
 
 
@@ -53,6 +43,10 @@ def short_names(report: Report) -> dict[str, str]:
     return short if len(set(short.values())) == len(short) else {name: name for name in short}
 
 
+def effect(comparison: Comparison) -> str:
+    return _change(comparison.delta, comparison.ci, _score)
+
+
 def measures(comparison: Comparison) -> Table:
     return [["measure", "baseline", "arm", "change (95% CI)"], *map(_measure, comparison.measures)]
 
@@ -60,8 +54,8 @@ def measures(comparison: Comparison) -> Table:
 def common_errors(report: Report, limit: int = 3) -> list[tuple[int, str]]:
     """How many trials ended in each of the most common errors; the rest are counted together."""
     counts = Counter(trial.error or "unknown" for trial in report.trials if trial.status == "error")
-    common = [(count, one_line(message, 300)) for message, count in counts.most_common(limit)]
-    rest = counts.total() - sum(count for count, _ in common)
+    common = [(times, one_line(message, 300)) for message, times in counts.most_common(limit)]
+    rest = counts.total() - sum(times for times, _ in common)
     return [*common, (rest, "other errors")] if rest else common
 
 
@@ -79,8 +73,8 @@ def scorecard(report: Report) -> Table:
     return [
         ["scorecard", f"{card.id} ({card.kind})"],
         ["arm", card.arm],
-        ["subject digest", card.subject_digest],
-        ["suite digest", card.suite_digest],
+        ["subject", card.subject_digest],
+        ["suite", card.suite_digest],
     ]
 
 
@@ -89,10 +83,6 @@ def dollars(amount: float | None) -> str:
     if amount is None:
         return "unknown"
     return f"{'-' if amount < 0 else ''}${_digits(abs(amount), 2, least=2)}"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _digits(value: float, significant: int, least: int = 0) -> str:
@@ -108,10 +98,19 @@ def _score(value: float | None) -> str:
     return "" if value is None else f"{value:z.2f}"
 
 
-def _shown_as(metric: str) -> Callable[[float], str]:
-    if metric in _SHARES:
-        return "{:z.0%}".format
-    return {"cost_usd": dollars, "judge_score": _score}.get(metric, _number)
+_PERCENT = "{:z.0%}".format
+# How our own metrics read. A recorded one keeps its name.
+_METRICS: dict[str, tuple[str, Callable[[float], str]]] = {
+    "pass_rate": ("pass rate", _PERCENT),
+    "judge_score": ("judge score", _score),
+    "judge_spread": ("judge spread", _score),
+    "cost_usd": ("cost", dollars),
+    "tokens": ("tokens", "{:z,.0f}".format),
+    "seconds": ("seconds", "{:z,.1f}".format),
+    "turns": ("turns", "{:z,.1f}".format),
+    "tools_called": ("tools called", _PERCENT),
+    "skill_opened": ("skill opened", _PERCENT),
+}
 
 
 def _change(delta: float | None, ci: Interval | None, show: Callable[[float], str]) -> str:
@@ -125,8 +124,7 @@ def _change(delta: float | None, ci: Interval | None, show: Callable[[float], st
 
 
 def _measure(measure: Measure) -> list[str]:
-    show = _shown_as(measure.metric)
-    label = _LABELS.get(measure.metric, measure.metric)
+    label, show = _METRICS.get(measure.metric, (measure.metric, _number))
     change = _change(measure.delta, measure.ci, show)
     return [label, show(measure.before), show(measure.after), change]
 
@@ -141,10 +139,10 @@ def _about(cell: CellRow) -> str:
 def _arms(
     summaries: Sequence[Summary], comparisons: Iterable[Comparison], names: dict[str, str]
 ) -> Table:
-    changes = {each.arm: _change(each.delta, each.ci, _score) for each in comparisons}
+    changes = {each.arm: effect(each) for each in comparisons}
     rows = [
         [
-            names[each.arm] + (" (baseline)" if each.baseline and len(names) > 1 else ""),
+            names[each.arm] + (" (baseline)" if each.baseline else ""),
             f"{each.passed}/{each.scored}",
             _score(each.judge_score),
             _score(each.score),
@@ -168,8 +166,8 @@ def _breakdown(summaries: Sequence[Summary], names: dict[str, str]) -> Table:
     table += [[label, *map(str, row)] for label, row in counts.items() if any(row)]
     for metric in sorted({name for each in summaries for name in each.metrics}):
         values = [each.metrics.get(metric) for each in summaries]
-        shown = ["" if value is None else _shown_as(metric)(value) for value in values]
-        table.append([_LABELS.get(metric, metric), *shown])
+        label, show = _METRICS.get(metric, (metric, _number))
+        table.append([label, *("" if value is None else show(value) for value in values)])
     for group in sorted({name for each in summaries for name in each.groups}):
         table.append([group, *(_score(each.groups.get(group)) for each in summaries)])
     return table

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from pytest_armeval.report import tables
 from pytest_armeval.report.model import Comparison, Report, TaskChange
+from pytest_armeval.report.phrases import count
 from pytest_armeval.report.tables import Table
 from pytest_armeval.report.text import one_line, shorten
 
@@ -21,7 +22,7 @@ _FILLER, _GLUE = "\0", "\1"
 def summary_lines(report: Report) -> list[str]:
     blocks: list[Iterable[str]] = []
     for section in tables.sections(report):
-        blocks.append([*_wrap(f"{section.cell}: {section.about}"), *columns(section.arms)])
+        blocks.append([*_wrap(f"{section.cell}: {section.about}"), *_columns(section.arms)])
         blocks.append(_breakdown(section.breakdown))
         blocks.extend(map(_comparison, section.comparisons))
     blocks.append(line for row in tables.scorecard(report) for line in _wrap(": ".join(row)))
@@ -30,7 +31,7 @@ def summary_lines(report: Report) -> list[str]:
     return text.replace(_FILLER, "").replace(_GLUE, " ").split("\n")
 
 
-def columns(table: Table) -> Iterator[str]:
+def _columns(table: Table) -> Iterator[str]:
     """Figures line up on the right. A name that leaves them no room gets a line to itself."""
     rows = [[_measured(text) for text in row] for row in table]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -72,16 +73,15 @@ def _breakdown(table: Table) -> Iterator[str]:
     labels = min(max(len(row[0]) for row in shown), 24)
     if labels + sum(len(name) + 2 for name in heading[1:]) > _WIDTH:
         heading = ["(arms as above)", *(f"arm {n}" for n in range(1, len(heading)))]
-    yield from columns([heading, *shown])
+    yield from _columns([heading, *shown])
     if rest := len(rows) - len(shown):
         yield f"and {rest} more in the report"
 
 
 def _comparison(comparison: Comparison) -> Iterator[str]:
     yield from _wrap(comparison.conclusion)
-    changes = comparison.changes
-    yield from _listed("down", _first([_moved(each) for each in changes if each.delta < 0]))
-    yield from _listed("up", _first([_moved(each) for each in changes[::-1] if each.delta > 0]))
+    drops = [_moved(change) for change in comparison.changes if change.delta < 0]
+    yield from _listed("down", _first(drops))
     yield from _listed("left out", _first([shorten(task, 66) for task in comparison.left_out]))
     rows = tables.measures(comparison)[1:]
     moved = [f"{label} {change}" for label, before, after, change in rows if before != after]
@@ -98,8 +98,8 @@ def _first(items: list[str]) -> list[str]:
 
 
 def _closing(report: Report) -> Iterator[str]:
-    for count, message in tables.common_errors(report):
-        yield from _wrap(f"{tables.count(count, 'error')}: {message}")
+    for times, message in tables.common_errors(report):
+        yield from _wrap(f"{count(times, 'error')}: {message}")
     for note in report.notes:
-        yield from _wrap(f"note: {note}")
+        yield from _wrap(f"note: {shorten(note, 300)}")
     yield from _wrap(f"{report.gate.message} {tables.spending(report)}")

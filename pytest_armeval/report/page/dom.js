@@ -68,7 +68,6 @@ function choice(name, options, chosen, choose) {
 const baseline = report.summaries.find((summary) => summary.baseline)?.arm;
 const others = report.arms.map((arm) => arm.name).filter((name) => name !== baseline);
 const colour = (arm) => (arm === baseline ? "arm-base" : `arm-${others.indexOf(arm) % 6}`);
-const signed = (value) => (value < 0 ? "" : "+") + value.toFixed(2);
 
 function armLabel(arm, text = names[arm]) {
   return h("span.arm", { title: arm }, h(`i.dot.${colour(arm)}`), h("span", text));

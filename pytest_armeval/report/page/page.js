@@ -19,10 +19,17 @@ function gate() {
     errors.map(([count, message]) => h("li", h("span.badge.warn", `error × ${count}`), " ", message)),
     report.notes.map((note) => h("li", note)),
   ].flat();
+  // With one comparison, its conclusion is the news. Green is for a gain that was shown.
+  const [only] = report.comparisons.length === 1 ? report.comparisons : [];
+  const tones = new Set(report.comparisons.map((each) => tone(each.verdict)));
+  const clear = tones.size === 1 && tones.has("good");
+  const message = report.gate.message.replace(/^gate /, "Gate ");
+  const lead = only && report.exit_code === 0;
   return h(
-    `section.card.gate.${["neutral", "bad", "warn"][report.exit_code]}`,
-    h("h2", report.gate.message),
-    h("p.muted", `${trials.length.toLocaleString("en")} trials. ${spending}`, judges),
+    `section.card.gate.${[clear ? "good" : "neutral", "bad", "warn"][report.exit_code]}`,
+    h("h2", lead ? only.conclusion : message),
+    lead && h("p", message),
+    h("p.muted", `Trials: ${trials.length.toLocaleString("en")}. ${spending}`, judges),
     remarks.length > 0 && h("ul", remarks),
   );
 }
@@ -54,8 +61,8 @@ function cellCard({ cell, about, arms: [heading, ...rows], breakdown, measures }
 
 function setup() {
   const pinned = ({ name, given, rev, patch }) => [
-    given,
-    [name, patch && `, sha256 ${patch.sha256}`, rev?.removed.length > 0 && `, without ${rev.removed.join(", ")}`],
+    name === baseline ? "baseline" : "arm",
+    [name, given !== name && `, given as ${given}`, patch && `, sha256 ${patch.sha256}`, rev?.removed.length > 0 && `, without ${rev.removed.join(", ")}`],
   ];
   const settings = Object.entries(report.config)
     .map(([key, value]) => [key, JSON.stringify(value)])

@@ -14,12 +14,14 @@ function scale(marks, from, to) {
 
 function effects() {
   const ends = report.comparisons.flatMap((each) => each.ci ?? [each.delta ?? 0]);
-  const marks = ticks(Math.min(-0.05, ...ends), Math.max(0.05, ...ends));
-  const x = scale(marks, 0, 100);
+  const [low, high] = [Math.min(-0.05, ...ends) - 0.02, Math.max(0.05, ...ends) + 0.02];
+  const marks = ticks(low, high).filter((mark) => mark >= low && mark <= high);
+  const x = scale([low, high], 0, 100);
   const at = (value) => ({ style: { left: `${x(value)}%` } });
 
-  function row(each) {
+  function row(each, effect) {
     const { delta, ci } = each;
+    const [change, interval] = effect.split(/ (.*)/);
     const bar = ci && { left: `${x(ci[0])}%`, right: `${100 - x(ci[1])}%` };
     return h(
       "div.effect",
@@ -30,17 +32,14 @@ function effects() {
         bar && h("i.interval", { style: bar }),
         delta !== null && h("i.point", at(delta)),
       ),
-      h(
-        "div.result",
-        h("span", delta !== null && h("b", signed(delta)), " ", badge(each)),
-        ci && h("small.muted", `${signed(ci[0])} to ${signed(ci[1])}`),
-      ),
+      h("div.result", h("b", change), h("small.muted", interval)),
+      badge(each),
     );
   }
 
-  const rows = sections.map(({ cell }) => [
+  const rows = sections.map(({ cell, effects }) => [
     sections.length > 1 && h("h3", cell),
-    report.comparisons.filter((each) => each.cell === cell).map(row),
+    report.comparisons.filter((each) => each.cell === cell).map((each) => row(each, effects[each.arm])),
   ]);
   const axis = marks.map((mark) => h("span", at(mark), mark > 0 ? `+${mark}` : mark));
   return h(

@@ -53,7 +53,8 @@ function taskGrid() {
   function row(each, position) {
     const cell = (arm) => {
       const delta = each.deltas.get(arm);
-      const change = delta && h(`b.delta.${delta < 0 ? "bad" : "good"}`, signed(delta));
+      const size = delta && Math.abs(delta).toFixed(Math.abs(delta) < 0.005 ? 3 : 2);
+      const change = delta && h(`b.delta.${delta < 0 ? "bad" : "good"}`, `${delta < 0 ? "▼" : "▲"} ${size}`);
       return h("td", h("div.marks", each.trials.filter((t) => t.arm === arm).map(mark), change));
     };
     const onclick = ({ target }) => showTask(matching, position, Number(target.dataset.repeat));

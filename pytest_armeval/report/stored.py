@@ -1,0 +1,58 @@
+"""Stored runs as the user names them: one run to report, and the way to its trials' text."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from pytest_armeval.errors import UsageError
+from pytest_armeval.records import Details, Plan, Run, TrialKey
+from pytest_armeval.report.merge import across_runs, merge_runs
+from pytest_armeval.report.pairing import pairings
+from pytest_armeval.store import RunFolder, Store
+
+Reader = Callable[[TrialKey], Details]
+
+
+def merged(folders: Sequence[RunFolder]) -> tuple[Run, Reader]:
+    runs = [folder.load() for folder in folders]
+    homes = {
+        trial.key: folder for folder, run in zip(folders, runs, strict=True) for trial in run.trials
+    }
+    return merge_runs(runs), lambda key: homes[key].details(key) if key in homes else Details()
+
+
+def compared(store: Store, baseline: str, other: str) -> tuple[Run, Reader]:
+    """Each side is RUN/ARM."""
+    sides, readers = zip(*(_side(store, text) for text in (baseline, other)), strict=True)
+    run = across_runs(*sides)
+    by_arm = {arm.name: reader for arm, reader in zip(run.plan.arms, readers, strict=True)}
+    return run, lambda key: by_arm[key.arm](key)
+
+
+def _side(store: Store, text: str) -> tuple[tuple[Run, str], Reader]:
+    name, _, start = text.rpartition("/")
+    if not name:
+        raise UsageError(f"{text!r} is not RUN/ARM, such as last/baseline; see `armeval list`")
+    folder = store.find(name)
+    run = folder.load()
+    arm, cells = _arm(run.plan, start), run.plan.cells
+    # Where the arm equals its own run's baseline, the baseline's trials stand in for it.
+    same = {task for p in pairings(run.plan, run.schedule) if p.arm == arm for task in p.same}
+
+    def details(key: TrialKey) -> Details:
+        cell = cells[0].name if len(cells) == 1 else key.cell
+        ran = run.plan.baseline if key.task in same else arm
+        return folder.details(replace(key, arm=ran, cell=cell))
+
+    return (run, arm), details
+
+
+def _arm(plan: Plan, start: str) -> str:
+    """By its pinned name or as it was given, or else by the start of either."""
+    found = [arm.name for arm in plan.arms if start in (arm.name, arm.given)] or [
+        arm.name for arm in plan.arms if arm.name.startswith(start) or arm.given.startswith(start)
+    ]
+    if len(found) == 1:
+        return found[0]
+    problem = "is ambiguous" if found else "was not found"
+    choices = ", ".join(found or (arm.name for arm in plan.arms))
+    raise UsageError(f"arm {start!r} {problem} in run {plan.run}; choose from {choices}")
