@@ -5,21 +5,34 @@ git folder, which the agent never sees.
 """
 
 import contextlib
+import math
 import os
 import shutil
 import stat
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from pytest_armeval.errors import TrialError
 from pytest_armeval.records import File, Patch
 from pytest_armeval.workspace import disk
-from pytest_armeval.workspace.git import create, git, join, line, split
+from pytest_armeval.workspace.git import git, join, line, split
+from pytest_armeval.workspace.globs import escape, folders_above, matcher
 from pytest_armeval.workspace.objects import Entry, Objects, Tree
 from pytest_armeval.workspace.patches import fit
+from pytest_armeval.workspace.templates import fill
 
 MAX_CHANGED_BYTES = 256 << 20
+Undo = Callable[[], None]
+
+
+class _Stamp(NamedTuple):
+    """Unlike the time of modification, a program cannot set these back."""
+
+    inode: int
+    changed: int
+    size: int
 
 
 class Checkout:
@@ -41,29 +54,17 @@ class Checkout:
             self.path = Path(tempfile.mkdtemp(dir=scratch)) / "workspace"
             self._git_dir = Path(tempfile.mkdtemp(dir=objects.git_dir.parent))
             try:
-                self._fill()
+                fill(self.path, self._git_dir, commit, objects)
+                self._indexed = self._stamps()[1]
             except BaseException:
                 self.remove()
                 raise
 
-    def _fill(self) -> None:
-        theirs = self.path / ".git"
-        for git_dir in (self._git_dir, theirs):
-            create(git_dir, self._objects.algorithm)
-        self._objects.pack(self._commit, self._git_dir / "objects/pack")
-        self._git("read-tree", "--reset", "-u", self._commit, config=["checkout.workers=0"])
-        for file in (self._git_dir / "index", *(self._git_dir / "objects/pack").iterdir()):
-            shutil.copy2(file, theirs / file.relative_to(self._git_dir))
-        (theirs / "refs/heads/main").write_text(f"{self._commit}\n")
-        self._since = (theirs / "refs/heads/main").stat().st_ctime_ns
-
     def mark(self) -> None:
         """What is there now is not the agent's change."""
-        files = self._scan()
-        self._marked = self._snapshot(files)
-        self._since = max((facts.st_ctime_ns for facts in files.values()), default=self._since)
+        self._marked = self._snapshot(math.inf)
         committed = split(self._git("ls-tree", "-rz", "--name-only", self._commit))
-        self._left_by_setup = files.keys() - committed
+        self._left_by_setup = self._scan().keys() - committed
 
     def diff(self) -> str:
         """The changes since the mark, less new files that git ignores."""
@@ -84,19 +85,31 @@ class Checkout:
         prefixes = ("", self.prefix) if (self.path / self.prefix).is_dir() else (self.prefix, "")
         fit(Patch(shown, patch), prefixes, lambda way: self._git(*way.command, stdin=way.text))
 
-    def restore(self, matches: Callable[[str], bool]) -> None:
+    def restore(self, matches: Callable[[str], bool]) -> Undo:
         """Make matching paths as they are without the arm. What setup added stays."""
-        wanted = {path: entry for path, entry in self._without_arm().items() if matches(path)}
+        base = {path: entry for path, entry in self._without_arm().items() if matches(path)}
+        files = self._scan()
         with _on_disk("restore"):
-            for path in filter(matches, self._scan()):
-                if path not in wanted:
-                    if path not in self._left_by_setup:
-                        (self.path / path).unlink()
-                elif self._entry(path) == wanted[path]:
-                    del wanted[path]
-            contents = self._objects.read(entry.blob for entry in wanted.values())
-            for path, (mode, blob) in wanted.items():
+            wrong = {p: base[p] for p in base if p not in files or self._entry(p) != base[p]}
+            above = {folder for path in wrong for folder in folders_above(path)}
+            covered = matcher(map(escape, wrong))
+            added = set(filter(matches, files)) - base.keys() - self._left_by_setup
+            moved = [path for path in files if path in added or path in above or covered(path)]
+            aside = Path(tempfile.mkdtemp(dir=self._git_dir))
+            for number, path in enumerate(moved):
+                (self.path / path).rename(aside / str(number))
+            contents = self._objects.read(entry.blob for entry in wrong.values())
+            for path, (mode, blob) in wrong.items():
                 disk.put(self.path, path, mode, contents[blob])
+
+        def undo() -> None:
+            with _on_disk("restore"):
+                for path in self._scan().keys() & wrong:
+                    (self.path / path).unlink()
+                for number, path in enumerate(moved):
+                    (aside / str(number)).rename(disk.make_way(self.path, path))
+
+        return undo
 
     def overlay(self, files: Iterable[File]) -> None:
         """Write files in place of whatever is there or in the way, never through a link."""
@@ -125,7 +138,7 @@ class Checkout:
             return None
         return Entry(disk.mode_of(file) or "", self._objects.name(disk.content_of(file)))
 
-    def _scan(self) -> dict[str, os.stat_result]:
+    def _scan(self) -> dict[str, _Stamp]:
         """Every file and link. On the way, undo what would lock us out or make git hang."""
         files = {}
         with _on_disk("read"):
@@ -136,28 +149,41 @@ class Checkout:
                 if facts.st_mode & needed != needed and not entry.is_symlink():
                     os.chmod(entry, facts.st_mode | needed)
                 if entry.is_symlink() or stat.S_ISREG(facts.st_mode):
-                    files[path] = facts
+                    files[path] = _Stamp(facts.st_ino, facts.st_ctime_ns, facts.st_size)
                 elif entry.name.startswith(".git") and not stat.S_ISDIR(facts.st_mode):
                     os.unlink(entry)
         return files
 
-    def _snapshot(self, files: dict[str, os.stat_result], limit: float = float("inf")) -> str:
+    def _stamps(self) -> tuple[dict[str, _Stamp], dict[str, _Stamp]]:
+        """The stamps of all files, and of those whose next change is sure to alter theirs."""
+        clock = self._git_dir / "clock"
+        with _on_disk("read"):
+            clock.touch()
+            now = clock.stat().st_ctime_ns
+        stamps = self._scan()
+        return stamps, {path: stamp for path, stamp in stamps.items() if stamp.changed < now}
+
+    def _snapshot(self, limit: float) -> str:
         """Not `git add`: it enters a repository that the agent made, and obeys its config."""
+        files, settled = self._stamps()
         known = set(split(self._git("ls-tree", "-rz", "--name-only", self._marked)))
         new = files.keys() - known - self._left_by_setup
         paths = {*(known & files.keys()), *disk.unignored(self._git_dir, self.path, new)}
-        if sum(files[p].st_size for p in paths if files[p].st_ctime_ns > self._since) > limit:
+        changed = {path for path in paths if files[path] != self._indexed.get(path)}
+        if sum(files[path].size for path in changed) > limit:
             raise TrialError(
                 f"over {MAX_CHANGED_BYTES >> 20} MB of files changed in the workspace: "
                 "name build output in the repository's .gitignore"
             )
-        if gone := set(split(self._git("ls-files", "-z"))) - paths:
-            self._git("update-index", "--force-remove", "-z", "--stdin", stdin=join(gone))
-        self._git("update-index", "--add", "-z", "--stdin", stdin=join(sorted(paths)))
+        stale = set(split(self._git("ls-files", "-z"))) - (paths - changed)
+        for option, names in (("--force-remove", stale), ("--add", changed)):
+            if names:
+                self._git("update-index", option, "-z", "--stdin", stdin=join(sorted(names)))
+        self._indexed = {path: settled[path] for path in paths & settled.keys()}
         return line(self._git("write-tree"))
 
     def _compare(self, *options: str) -> bytes:
-        now = self._snapshot(self._scan(), MAX_CHANGED_BYTES)
+        now = self._snapshot(MAX_CHANGED_BYTES)
         readable = ["core.quotePath=false"]
         return self._git("diff-tree", "-r", *options, self._marked, now, config=readable)
 

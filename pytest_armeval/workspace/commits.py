@@ -41,7 +41,7 @@ class Commits:
             return self._list(f"{commit}:{self._prefix}", "", commit, hidden)
         except GitError as error:
             raise UsageError(
-                f"cannot read {self._prefix or 'the files '}at commit {commit[:12]} "
+                f"cannot read {self._prefix or 'the files'} at commit {commit[:12]} "
                 f"({error.reason}): fetch that commit, or choose another"
             ) from None
 
@@ -80,7 +80,9 @@ class Commits:
         self, path: str, pinned: str, commit: str, hidden: Callable[[str], bool]
     ) -> dict[str, Entry]:
         if self._checkout and (marker := self._checkout / path / ".git").exists():
-            self._objects.borrowed = tuple({*self._objects.borrowed, common_dir(marker)})
+            git_dir = common_dir(marker)
+            if git_dir not in self._objects.borrowed:
+                self._objects.borrowed.append(git_dir)
         try:
             return self._list(pinned, f"{path}/", commit, hidden)
         except GitError:

@@ -51,8 +51,8 @@ def content_of(path: Path) -> bytes:
     return os.fsencode(os.readlink(path)) if path.is_symlink() else path.read_bytes()
 
 
-def put(top: Path, name: str, mode: str, content: bytes) -> None:
-    """Write a file or link, in place of whatever is there or in the way."""
+def make_way(top: Path, name: str) -> Path:
+    """Remove whatever is at this path or in its way, and make the folders above it."""
     if {"", ".", "..", ".git"} & set(name.lower().split("/")):
         raise TrialError(f"{name!r} is not a path inside the workspace")
     for above in reversed(list(folders_above(name))):
@@ -64,6 +64,11 @@ def put(top: Path, name: str, mode: str, content: bytes) -> None:
     if path.is_dir() and not path.is_symlink():
         delete(path)
     path.unlink(missing_ok=True)
+    return path
+
+
+def put(top: Path, name: str, mode: str, content: bytes) -> None:
+    path = make_way(top, name)
     if mode == LINK:
         path.symlink_to(os.fsdecode(content))
     else:

@@ -19,10 +19,13 @@ _CLEAN = {
     "GIT_ALLOW_PROTOCOL": "",
     **{f"GIT_{who}_{key}": _AUTHOR[key] for who in ("AUTHOR", "COMMITTER") for key in _AUTHOR},
 }
+# A copy has other inodes and change times, which must not make its files look modified.
 _CONFIG = """\
 [core]
 \trepositoryformatversion = {version}
 \tprotectNTFS = false
+\tcheckStat = minimal
+\ttrustctime = false
 [user]
 \tname = {NAME}
 \temail = {EMAIL}

@@ -15,8 +15,6 @@ from filelock import FileLock
 from pytest_armeval.errors import UsageError
 from pytest_armeval.workspace.git import create, git, join, line, split
 
-PACK_CACHE_BYTES = 1 << 30
-
 
 class Entry(NamedTuple):
     mode: str
@@ -32,9 +30,8 @@ class Objects:
     def __init__(self, scratch: Path, borrowed: Sequence[Path], algorithm: str) -> None:
         self.git_dir = scratch / "objects.git"
         self.algorithm = algorithm
-        self.borrowed = tuple(borrowed)
-        self._packs = scratch / "packs"
-        self._packs.mkdir(parents=True, exist_ok=True)
+        self.borrowed = list(borrowed)
+        scratch.mkdir(parents=True, exist_ok=True)
         with FileLock(scratch / "objects.lock"):
             if not self.git_dir.exists():
                 create(self.git_dir, algorithm)
@@ -96,40 +93,6 @@ class Objects:
             root = line(git(self.git_dir, "write-tree", "--missing-ok", env=env))
         parents = ("-p", parent) if parent else ()
         return line(git(self.git_dir, "commit-tree", root, *parents, "-m", message)), root
-
-    def pack(self, commit: str, folder: Path) -> None:
-        """Fill an empty folder with a pack of just what the commit reaches.
-
-        Its files are hard links into a cache, so they must never be given to an agent.
-        """
-        cached = self._packs / commit
-        with contextlib.suppress(FileNotFoundError):
-            stem = next(cached.glob("*.pack"), cached / "none").stem
-            for name in (f"{stem}.pack", f"{stem}.idx"):
-                os.link(cached / name, folder / name)
-            os.utime(cached)
-            return
-        for partial in folder.iterdir():
-            partial.unlink()
-        options = ("-q", "--revs", "--window=0", "--compression=1", "--delta-base-offset")
-        self.query("pack-objects", *options, folder / "pack", stdin=f"{commit}\n".encode())
-        with tempfile.TemporaryDirectory(dir=self.git_dir) as draft:
-            for file in folder.iterdir():
-                os.link(file, Path(draft, file.name))
-            with FileLock(self._packs.with_suffix(".lock")):
-                if not cached.exists():
-                    self._make_room()
-                    os.rename(draft, cached)
-
-    def _make_room(self) -> None:
-        size = 0
-        for folder in sorted(self._packs.iterdir(), key=os.path.getmtime, reverse=True):
-            files = list(folder.iterdir())
-            size += sum(map(os.path.getsize, files))
-            if size > PACK_CACHE_BYTES:
-                for file in files:
-                    file.unlink()
-                folder.rmdir()
 
 
 def _blob(content: bytes) -> bytes:

@@ -16,6 +16,14 @@ MAX_PATCH_BYTES = 64 << 20
 _GIT_HEADER = re.compile(rb"^diff --git (.*)\n", re.M)
 _PLAIN_HEADER = re.compile(rb"^--- ([^\t\n]*)(.*)\n\+\+\+ ([^\t\n]*)(.*)\n(?=@@ )", re.M)
 _HUNK_LINE = re.compile(rb"^(?!--- .*\n\+\+\+ |\+\+\+ .*\n@@ )([-+ ].*)(?<!\r)\n(?!\\)", re.M)
+_NO_CONTEXT = re.compile(rb"^@@ -(?:1,0|(?![01]\b)[\d,]+) .*\n[-+]", re.M)
+# Git would pass over these lines, or write something that only stands for the content.
+_INCOMPLETE = {
+    rb"Only in .*: .*": "make it with `diff -ruN`",
+    rb"Binary files .* differ": "make it with `git diff --binary`",
+    rb"\+Subproject commit \w+": "make it with `git diff --submodule=diff`",
+    rb"\+oid sha256:\w{64}": "a Git LFS file cannot be patched",
+}
 T = TypeVar("T")
 
 
@@ -31,7 +39,9 @@ class Reading(NamedTuple):
 
     @property
     def command(self) -> tuple[str, ...]:
-        return "apply", "--whitespace=nowarn", f"-p{self.strip}"
+        # Unless told, git puts a hunk with no context at the end of the file.
+        bare = ("--unidiff-zero",) if _NO_CONTEXT.search(self.text) else ()
+        return "apply", "--whitespace=nowarn", f"-p{self.strip}", *bare
 
 
 def read_patch(path: Path, shown: str) -> Patch:
@@ -44,6 +54,10 @@ def read_patch(path: Path, shown: str) -> Patch:
         raise UsageError(f"the patch {shown} is over the limit of {MAX_PATCH_BYTES >> 20} MB")
     if not patch.content.removeprefix(codecs.BOM_UTF8).strip():
         raise UsageError(f"the patch {shown} is empty: `git diff HEAD` shows staged changes too")
+    for pattern, fix in _INCOMPLETE.items():
+        if found := re.search(rb"^(%b)\r?$" % pattern, patch.content, re.M):
+            note = found[1][:100].decode(errors="replace").strip()
+            raise UsageError(f"the patch {shown} has {note!r} in place of content: {fix}")
     touched(patch)
     return patch
 
@@ -78,7 +92,9 @@ def fit(patch: Patch, prefixes: Sequence[str], apply: Callable[[Reading], T]) ->
             return apply(reading)
         except GitError as error:
             reasons.append(error.reason)
-    raise Misfit(f"the patch {patch.path} does not apply: {reasons[0]}")
+    # A reading that found its file says more than one that did not.
+    reason = next((reason for reason in reasons if "patch failed" in reason), reasons[0])
+    raise Misfit(f"the patch {patch.path} does not apply: {reason.replace(' in index', '')}")
 
 
 def _no_patch(patch: Patch, error: GitError) -> UsageError:
@@ -104,11 +120,10 @@ def _readings(patch: Patch, prefixes: Sequence[str]) -> Iterator[Reading]:
             # In a subfolder, `git diff` still writes paths from the top of the repository.
             if not prefix or all(path.startswith(prefix) for path in paths_of(reading)):
                 yield Reading(variant, reading.strip + prefix.count("/"))
-        if not _GIT_HEADER.search(text):
+        if not _GIT_HEADER.search(text) and not re.search(rb"^[-+]{3} /dev/null", text, re.M):
             # `diff -u` names two files, and either may be the one to change.
             for names in (rb"--- \1\2\n+++ \1\4\n", rb"--- \3\2\n+++ \3\4\n"):
-                if b"/dev/null" not in text:
-                    yield Reading(_PLAIN_HEADER.sub(names, variant), 0)
+                yield Reading(_PLAIN_HEADER.sub(names, variant), 0)
 
 
 def _strip(text: bytes) -> int:

@@ -15,6 +15,7 @@ from pytest_armeval.workspace.globs import escape, matcher
 from pytest_armeval.workspace.guidance import View
 from pytest_armeval.workspace.objects import Entry, Objects
 
+MAX_FOLDER_BYTES = 1 << 30
 _URL = re.compile(r"[a-z][a-z0-9+]*://|[\w.-]+@[\w.-]+:|[\w-]+(\.[\w-]+)+:")
 
 
@@ -75,7 +76,7 @@ class Source:
         """The files as they are now, committed or not, less those that git ignores."""
         return self.at(self.resolve("HEAD"), hidden)
 
-    def dirty_guidance(self, globs: Sequence[str]) -> tuple[str, ...]:
+    def dirty_guidance(self, globs: Sequence[str], hidden: Sequence[str] = ()) -> tuple[str, ...]:
         """The guidance files that differ on disk from HEAD."""
         return ()
 
@@ -119,13 +120,23 @@ class _Folder(Source):
         record = scratch / "snapshot"
         with FileLock(scratch / "snapshot.lock"):
             if not record.exists():
-                tree = {
-                    path: Entry(mode, self.objects.write(disk.content_of(top / path)))
-                    for path in _files_in(top, self.objects)
-                    if (mode := disk.mode_of(top / path))
-                }
-                record.write_text(self.objects.commit(tree, "Snapshot")[0])
+                record.write_text(self.objects.commit(self._read(top, scratch), "Snapshot")[0])
             self._snapshot = record.read_text()
+
+    def _read(self, top: Path, scratch: Path) -> dict[str, Entry]:
+        # With no .gitignore to say so, a .env would hand the user's keys to the agent.
+        left_out = matcher(["**/.env", "**/.env.local", *self.hide([scratch.parent])])
+        paths = [path for path in _files_in(top, self.objects) if not left_out(path)]
+        if sum((top / path).lstat().st_size for path in paths) > MAX_FOLDER_BYTES:
+            raise UsageError(
+                f"{top} has no commits and holds over {MAX_FOLDER_BYTES >> 30} GB: "
+                "name what is large in a .gitignore, or give the project as --armeval-repo"
+            )
+        return {
+            path: Entry(mode, self.objects.write(disk.content_of(top / path)))
+            for path in paths
+            if (mode := disk.mode_of(top / path))
+        }
 
     def resolve(self, rev: str) -> str:
         if rev in ("HEAD", self._snapshot):
@@ -201,9 +212,9 @@ class _Checkout(Source):
         visible = {path: mode for path, mode in modes.items() if not hides(path)}
         return View(visible, read, hides, str(self.top))
 
-    def dirty_guidance(self, globs: Sequence[str]) -> tuple[str, ...]:
+    def dirty_guidance(self, globs: Sequence[str], hidden: Sequence[str] = ()) -> tuple[str, ...]:
         try:
-            views = self.at(self.resolve("HEAD"), ()), self.on_disk(())
+            views = self.at(self.resolve("HEAD"), hidden), self.on_disk(hidden)
         except UsageError:
             # What cannot be read is refused when a workspace needs it, and may yet be hidden.
             return ()

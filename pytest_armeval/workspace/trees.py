@@ -109,14 +109,18 @@ class Trees:
 
     def _with_guidance(self, tree: Tree, edit: SetGuidance, recipe: Recipe) -> Tree:
         hidden = hiding(recipe.hidden)
-        old = set(self._view(tree, recipe).guidance_paths(recipe.guidance_globs))
-        new = {
-            file.path: Entry(
-                EXECUTABLE if file.executable else REGULAR, self._objects.write(file.content)
-            )
-            for file in edit.files
-            if not hidden(file.path)
-        }
+        view = self._view(tree, recipe)
+        old = set(view.guidance_paths(recipe.guidance_globs))
+        is_guidance = matcher(recipe.guidance_globs)
+        new: dict[str, Entry] = {}
+        for file in edit.files:
+            path = file.path
+            if not is_guidance(path) and old.isdisjoint(folders_above(path)):
+                # An import must not cost the base a link that other files rely on.
+                path = view.file_at(path) or path
+            if not hidden(path):
+                mode = EXECUTABLE if file.executable else REGULAR
+                new[path] = Entry(mode, self._objects.write(file.content))
         # A file or link where a folder is needed gives way, and so does a folder to a file.
         old.update(folder for path in new for folder in folders_above(path))
         covered = matcher(map(escape, new))
