@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from functools import cache
 from itertools import chain
@@ -49,7 +50,8 @@ def _sections(text: str) -> Iterator[tuple[list[str], str]]:
 
 
 def _words(text: str, stemmer: Stemmer.Stemmer) -> list[str]:
-    words = [word for word in _WORD.findall(text.casefold()) if word not in _STOP_WORDS]
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    words = [word for word in _WORD.findall(folded) if word not in _STOP_WORDS]
     return stemmer.stemWords(words)  # type: ignore[no-any-return]
 
 

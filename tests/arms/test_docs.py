@@ -91,6 +91,11 @@ def test_docs_may_lie_in_the_eval_folder_or_be_one_file_of_any_type(pin):
     assert pin("docs:api.yaml").service.passages("port") == "[api.yaml]\nport: 7431"
 
 
+def test_an_accent_matches_however_it_is_encoded(pin):
+    pin.write({"a.md": "Re\u0301sume\u0301"})
+    assert pin("docs:a.md").service.passages("r\u00e9sum\u00e9") == "[a.md]\nRe\u0301sume\u0301"
+
+
 def test_links_are_followed_within_the_project_only(pin, tmp_path):
     pin.write({"README.md": "Install with pip.", **DOCS})
     (pin.folder / "docs/index.md").symlink_to("../README.md")
