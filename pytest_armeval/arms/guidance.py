@@ -5,7 +5,6 @@ import hashlib
 from pytest_armeval.arms.kind import ArmKind, Context, Pinned
 from pytest_armeval.errors import UsageError, suggest
 from pytest_armeval.records import Bridge, Edit, Part, Revision, SetGuidance
-from pytest_armeval.workspace.guidance import View
 
 _FIXED: dict[str, Edit | None] = {
     "raw": None,
@@ -22,25 +21,21 @@ def _pin_baseline(text: str, context: Context) -> Pinned:
 
 
 def _pin_guidance(text: str, context: Context) -> Pinned:
-    revision = None
+    revision, globs = None, context.settings.guidance_globs
     if text in _FIXED:
         name, edit = text, _FIXED[text]
     elif text == "worktree":
-        edit = _taken_from(context.source().on_disk(context.hidden()), context)
+        edit = context.source().on_disk(context.hidden()).taken(globs)
         name = f"worktree@{hashlib.sha256(ascii(edit).encode()).hexdigest()[:12]}"
     elif text.startswith("rev:"):
         source, rev = context.source(), text.removeprefix("rev:")
         revision = Revision(rev, source.resolve(rev))
-        edit = _taken_from(source.at(revision.sha, context.hidden()), context)
+        edit = source.at(revision.sha, context.hidden()).taken(globs)
         name = f"rev:{revision.sha}"
     else:
         choices = [form.removeprefix("guidance:") for form in _FORMS]
         raise UsageError(f"unknown arm 'guidance:{text}': {suggest(text, choices)}")
     return Pinned(Part(f"guidance:{name}", edit, revision, needs_workspace=True))
-
-
-def _taken_from(view: View, context: Context) -> SetGuidance:
-    return SetGuidance(view.guidance(context.settings.guidance_globs, strict=lambda _: True))
 
 
 KINDS = (

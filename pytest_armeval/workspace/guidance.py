@@ -5,9 +5,9 @@ import posixpath
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from pytest_armeval.errors import UsageError
-from pytest_armeval.records import File
+from pytest_armeval.records import File, SetGuidance
 from pytest_armeval.workspace.disk import EXECUTABLE, LINK
-from pytest_armeval.workspace.globs import matcher
+from pytest_armeval.workspace.globs import escape, matcher
 from pytest_armeval.workspace.imports import imports
 
 MAX_LINKS = 40
@@ -71,6 +71,23 @@ class View:
                 if name not in found
             }
         return tuple(found[path] for path in sorted(found))
+
+    def taken(self, globs: Sequence[str]) -> SetGuidance:
+        """The edit that gives another tree this guidance.
+
+        A link to other guidance stays a link, so that a later patch reaches both names.
+        """
+        files = self.guidance(globs, strict=lambda _: True)
+        matches = matcher(globs)
+        links = {}
+        for path in self.links.keys() & self.guidance_paths(globs):
+            if all(matches(real) for _, real in self._expand(path, ())):
+                folder, real = posixpath.dirname(path), self.follow(path)
+                direct = posixpath.normpath(posixpath.join(folder, self.links[path])) == real
+                links[path] = self.links[path] if direct else posixpath.relpath(real, folder or ".")
+        linked = matcher(map(escape, links))
+        rest = tuple(file for file in files if not linked(file.path))
+        return SetGuidance(rest, tuple(sorted(links.items())))
 
     def files(self, matches: Callable[[str], bool]) -> tuple[File, ...]:
         """A link gives the file that it leads to, if any."""

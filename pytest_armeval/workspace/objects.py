@@ -92,7 +92,8 @@ class Objects:
         with self.index(tree) as env:
             root = line(git(self.git_dir, "write-tree", "--missing-ok", env=env))
         parents = ("-p", parent) if parent else ()
-        return line(git(self.git_dir, "commit-tree", root, *parents, "-m", message)), root
+        text = os.fsencode(f"{message}\n")
+        return line(git(self.git_dir, "commit-tree", root, *parents, stdin=text)), root
 
 
 def _blob(content: bytes) -> bytes:

@@ -4,6 +4,7 @@ import codecs
 import functools
 import os
 import re
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -15,6 +16,7 @@ from pytest_armeval.workspace.git import GitError, git, split
 MAX_PATCH_BYTES = 64 << 20
 _GIT_HEADER = re.compile(rb"^diff --git (.*)\n", re.M)
 _PLAIN_HEADER = re.compile(rb"^--- ([^\t\n]*)(.*)\n\+\+\+ ([^\t\n]*)(.*)\n(?=@@ )", re.M)
+_FIXED_HEADER = re.compile(rb"^(?:@@ -\d|index \w+\.\.|old mode \d|similarity index \d).*", re.M)
 _HUNK_LINE = re.compile(rb"^(?!--- .*\n\+\+\+ |\+\+\+ .*\n@@ )([-+ ].*)(?<!\r)\n(?!\\)", re.M)
 _NO_CONTEXT = re.compile(rb"^@@ -(?:1,0|(?![01]\b)[\d,]+) .*\n[-+]", re.M)
 # Git would pass over these lines, or write something that only stands for the content.
@@ -97,6 +99,17 @@ def fit(patch: Patch, prefixes: Sequence[str], apply: Callable[[Reading], T]) ->
     raise Misfit(f"the patch {patch.path} does not apply: {reason.replace(' in index', '')}")
 
 
+def message_of(patch: Patch) -> str:
+    """The commit message in a `git format-patch` mail; empty for a plain diff."""
+    text = next(_readings(patch, ("",))).text
+    if not text.startswith(b"From "):
+        return ""
+    with tempfile.NamedTemporaryFile() as body:
+        headers = git(os.devnull, "mailinfo", body.name, os.devnull, stdin=text)
+        subject = b"".join(re.findall(rb"^Subject: (.*)", headers, re.M))
+        return os.fsdecode(subject + b"\n\n" + body.read()).strip()
+
+
 def _no_patch(patch: Patch, error: GitError) -> UsageError:
     reason = error.reason.partition(" (allow with")[0]
     return UsageError(
@@ -108,10 +121,10 @@ def _no_patch(patch: Patch, error: GitError) -> UsageError:
 def _readings(patch: Patch, prefixes: Sequence[str]) -> Iterator[Reading]:
     """The likeliest first."""
     text = patch.content.removeprefix(codecs.BOM_UTF8)
-    # A header ends in CRLF only if the whole file was saved so; other lines may be content.
-    header = re.search(rb"^(?:diff --git|\+\+\+) .*", text, re.M)
-    if header and header[0].endswith(b"\r"):
-        text = text.replace(b"\r\n", b"\n")
+    # Git ends a header with no CR or space, so one that is there was added to every line.
+    if header := _FIXED_HEADER.search(text):
+        added = header[0][len(header[0].rstrip(b" \r")) :]
+        text = text.replace(added + b"\n", b"\n")
     if not text.endswith(b"\n"):
         text += b"\n"
     for variant in (text, _HUNK_LINE.sub(rb"\1\r\n", text)):

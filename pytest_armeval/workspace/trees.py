@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import posixpath
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from pytest_armeval.workspace.git import git
 from pytest_armeval.workspace.globs import escape, folders_above, matcher
 from pytest_armeval.workspace.guidance import BrokenLink, View
 from pytest_armeval.workspace.objects import Entry, Tree
-from pytest_armeval.workspace.patches import Misfit, Reading, fit, paths_of
+from pytest_armeval.workspace.patches import Misfit, Reading, fit, message_of, paths_of
 from pytest_armeval.workspace.source import Source, hiding
 
 
@@ -59,8 +60,9 @@ class Trees:
             return known
         before, armed, final = self._stages(recipe)
         commit, tree = self._objects.commit(armed, "Initial commit")
-        if recipe.start.review_patch:
-            commit, tree = self._objects.commit(final, "Change under review", commit)
+        if review := recipe.start.review_patch:
+            message = message_of(review) or "Change under review"
+            commit, tree = self._objects.commit(final, message, commit)
         changed = _changed(before, armed)
         guidance = self._view(final, recipe).guidance(recipe.guidance_globs, changed.__contains__)
         removed = changed - armed.keys()
@@ -121,6 +123,9 @@ class Trees:
             if not hidden(path):
                 mode = EXECUTABLE if file.executable else REGULAR
                 new[path] = Entry(mode, self._objects.write(file.content))
+        for path, target in edit.links:
+            if not hidden(path):
+                new[path] = Entry(LINK, self._objects.write(os.fsencode(target)))
         # A file or link where a folder is needed gives way, and so does a folder to a file.
         old.update(folder for path in new for folder in folders_above(path))
         covered = matcher(map(escape, new))

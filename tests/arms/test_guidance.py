@@ -5,7 +5,7 @@ import pytest
 from pytest_armeval.errors import UsageError
 from pytest_armeval.records import File, Revision
 from tests.support.repos import commit, git, write
-from tests.support.workspaces import Bench, diff, lay, read
+from tests.support.workspaces import Bench, lay, read
 
 
 @pytest.fixture(scope="module")
@@ -128,6 +128,19 @@ def test_a_broken_link_is_a_clear_error(tmp_path, target, how):
         with pytest.raises(UsageError, match=f"the link AGENTS.md in .* {how}"):
             bench.pin(arm)
     assert bench.layout().guidance == ()
+
+
+def test_a_link_to_other_guidance_stays_a_link_so_a_patch_reaches_both(tmp_path):
+    repo = tmp_path / "repo"
+    commit(repo, {"CLAUDE.md": "at first a file"})
+    links = {"CLAUDE.md": ("->", "./AGENTS.md"), ".claude/skills": ("->", "../.agents/skills")}
+    files = {**links, "AGENTS.md": b"old\n", ".agents/skills/s/SKILL.md": b"s"}
+    commit(lay(repo, files))
+    bench = Bench(repo, tmp_path)
+    assert bench.layout("guidance:worktree") == bench.layout()
+    assert bench.files("guidance:rev:HEAD", base="HEAD^") == files
+    patch = b"--- a/AGENTS.md\n+++ b/AGENTS.md\n@@ -1 +1 @@\n-old\n+new\n"
+    assert File("CLAUDE.md", b"new\n") in bench.layout("guidance:rev:HEAD", patch).guidance
 
 
 def test_a_linked_folder_of_skills_is_guidance(tmp_path):

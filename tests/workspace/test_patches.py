@@ -24,6 +24,7 @@ SAVED = {
     "as made": lambda text: text,
     "CRLF": lambda text: text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"),
     "BOM": lambda text: b"\xef\xbb\xbf" + text,
+    "padded": lambda text: text.replace(b"\n", b"  \n"),
     "trimmed": lambda text: text.replace(b"\n \n", b"\n\n").removesuffix(b"\n"),
 }
 

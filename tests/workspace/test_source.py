@@ -202,7 +202,7 @@ def test_a_submodule_is_filled_in_or_refused(origin, tmp_path):
     commit(outer)
     repo = clone(outer, tmp_path)
     assert set(Bench(repo, tmp_path, hidden=("lib",)).files()) == {".gitmodules"}
-    with pytest.raises(UsageError, match="the submodule lib .* in a clone"):
+    with pytest.raises(UsageError, match=r"the submodule lib .* in a clone"):
         Bench(outer.as_uri(), tmp_path).layout()
     follow_advice(repo, Bench(repo, tmp_path).layout)
 

@@ -108,6 +108,14 @@ def test_setup_patches_come_before_the_arm_and_the_review_is_a_second_commit(rep
     assert in_one.digest != layout.digest
 
 
+def test_a_mail_under_review_keeps_its_message(repo, tmp_path):
+    commit(repo, {"app.py": "2\n"}, message="Fix the café\n\nIt was closed.")
+    mail = git(repo, "format-patch", "-1", "--stdout").replace("\n", "\r\n").encode()
+    workspace = Bench(repo, tmp_path).checkout(base="HEAD^", review_patch=Patch("r", mail)).path
+    assert git(workspace, "log", "-1", "--format=%B") == "Fix the café\n\nIt was closed.\n\n"
+    assert read(workspace)["app.py"] == b"2\n"
+
+
 def test_files_are_read_with_no_checkout(repo, tmp_path):
     commit(lay(repo, {"run": ("x", b"go"), "alias": ("->", "run"), "peek": ("->", "evals/answer")}))
     bench = Bench(repo, tmp_path)
