@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -59,16 +59,22 @@ class Grade:
     started: bool = True
 
 
-def protect(workspace: Workspace, globs: Sequence[str] | None, solution: Patch | None) -> None:
-    """Undo what the agent or the arm did to the tests and to all that runs them.
+def protect(
+    workspace: Workspace,
+    globs: Sequence[str] | None,
+    solution: Patch | None,
+    keep: Container[str] = (),
+) -> Callable[[], None]:
+    """Take back what the agent or the arm did to the tests and their runner. Gives the undo.
 
     With no globs: tests and their runners' config, less what the solution changes.
     """
     solved = set(touched(solution, workspace.checkout.prefix)) if solution else set()
     listed = matcher(globs or ())
     usual = matcher((*_STARTUP_HOOKS, *((*TESTS, *_RUNNER_CONFIG) if globs is None else ())))
-    workspace.checkout.restore(lambda path: listed(path) or (usual(path) and path not in solved))
-    workspace.reset_tools()
+    return workspace.restore(
+        lambda path: path not in keep and (listed(path) or (usual(path) and path not in solved))
+    )
 
 
 def grade(folder: TaskFolder, workspace: Workspace) -> Grade:

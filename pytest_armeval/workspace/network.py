@@ -6,13 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-_VARIABLES = re.compile(
+_PUBLIC = re.compile(
     r"""(https?|all|no)_proxy | ssl_cert_(file|dir) | (requests|curl)_ca_bundle | git_ssl_cainfo
-    | node_extra_ca_certs | corepack_\w+ | go(proxy|noproxy|private|sumdb|nosumdb)
+    | node_extra_ca_certs | pip_cert""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_VARIABLES = re.compile(
+    rf"""{_PUBLIC.pattern} | corepack_(?!home)\w+ | go(proxy|noproxy|private|sumdb|nosumdb)
     | (pip|uv|poetry|npm_config|yarn|cargo|conda|bundle)_
       .*(index|find_links|cert|cafile|tls|ssl|host|proxy|registr|auth|http|timeout|constraint).*""",
     re.IGNORECASE | re.VERBOSE,
 )
+_FILE_VARIABLES = ("PIP_CONFIG_FILE", "UV_CONFIG_FILE", "NPM_CONFIG_USERCONFIG")
 _HOME_FILES = (
     ".config/pip/pip.conf",
     ".pip/pip.conf",
@@ -39,6 +44,9 @@ _SECRET = re.compile(
     | (?:token|password|_auth|secret)["']?[ \t]*[=:>][ \t]*["']?([^\s"'<$]{8,})""",
     re.IGNORECASE | re.VERBOSE,
 )
+_NAMES_A_PATH = re.compile(
+    r"^[^#;=\n]*(?:cert|ca_?(?:file|info|bundle)|links|index|constraint).*", re.I | re.M
+)
 _PATH = re.compile(r"""(?:=[ \t]*["']?|file://)(/[^\s"']+)""")
 
 
@@ -55,28 +63,26 @@ class NetworkSettings:
 def setup_settings() -> NetworkSettings:
     """All that an installer needs. No other variable is among them, so no model's key."""
     files = _read({name: Path.home() / name for name in _HOME_FILES})
-    system = _read({name: Path(name) for name in _SYSTEM_FILES})
+    chosen = [os.environ[name] for name in _FILE_VARIABLES if os.path.isabs(os.getenv(name, ""))]
+    system = _read({name: Path(name) for name in (*_SYSTEM_FILES, *chosen)})
     config = b"\n".join([*files.values(), *system.values()]).decode(errors="replace")
     # npm and Yarn take a token from a variable that their config file names.
-    named = {name for name in re.findall(r"\$\{(\w+)", config) if name not in ("HOME", "PATH")}
+    named = {*re.findall(r"\$\{(\w+)", config), *_FILE_VARIABLES} - {"HOME", "PATH"}
     env = {k: v for k, v in os.environ.items() if _VARIABLES.fullmatch(k) or k in named}
-    text = "\n".join([config, *(f"{name}={value}" for name, value in env.items())])
+    text = f"{os.path.expandvars(config)}\n{_lines(env)}"
     secrets = {"".join(groups) for groups in _SECRET.findall(text)}
     readable = (*map(Path, system), *_named_paths(text))
     return NetworkSettings(env, files, readable, tuple({*secrets, *map(unquote, secrets)}))
 
 
 def public_settings() -> NetworkSettings:
-    """The variables that hold no secret, for an agent that is allowed the network."""
-    env = {
-        name: value
-        for name, value in os.environ.items()
-        if _VARIABLES.fullmatch(name)
-        and not re.search(
-            r"@|(token|password|auth|secret|client_cert)\w*=", f"{name}={value}", re.I
-        )
-    }
-    return NetworkSettings(env, {}, _named_paths("\n".join(f"={v}" for v in env.values())), ())
+    """The proxies and certificates, for an agent that is allowed the network. None has a secret."""
+    env = {k: v for k, v in os.environ.items() if _PUBLIC.fullmatch(k) and "@" not in v}
+    return NetworkSettings(env, {}, _named_paths(_lines(env)), ())
+
+
+def _lines(env: dict[str, str]) -> str:
+    return "".join(f"{name}={value}\n" for name, value in env.items())
 
 
 def _read(paths: dict[str, Path]) -> dict[str, bytes]:
@@ -89,12 +95,6 @@ def _read(paths: dict[str, Path]) -> dict[str, bytes]:
 
 def _named_paths(text: str) -> tuple[Path, ...]:
     """The certificates, constraints and folders of wheels that these settings name."""
-    lines = re.findall(
-        r"(?im)^=.*|^[^#;=\n]*(?:cert|ca_?(?:file|info|bundle)|links|index|constraint).*", text
-    )
-    paths = {Path(found) for line in lines for found in _PATH.findall(line)}
-    return tuple(
-        sorted(
-            path for path in paths if os.path.exists(path) and not Path.home().is_relative_to(path)
-        )
-    )
+    paths = {Path(found) for line in _NAMES_A_PATH.findall(text) for found in _PATH.findall(line)}
+    home = Path.home()
+    return tuple(sorted(p for p in paths if os.path.exists(p) and not home.is_relative_to(p)))

@@ -1,7 +1,9 @@
 """A task's `setup`: run once with network, then copied to each trial that starts the same way."""
 
+import functools
 import mmap
 import os
+import re
 import shutil
 import stat
 import subprocess
@@ -10,7 +12,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_armeval.errors import TrialError
-from pytest_armeval.workspace.disk import REGULAR, delete, put
+from pytest_armeval.records import File
+from pytest_armeval.workspace.disk import EXECUTABLE, REGULAR, delete, mode_of, put
 from pytest_armeval.workspace.network import setup_settings
 from pytest_armeval.workspace.sandbox import Folders, Job, Sandbox
 from pytest_armeval.workspace.sandbox.backend import countdown
@@ -33,10 +36,10 @@ def run_setup(command: str, folders: Folders, sandbox: Sandbox, poll: Callable[[
         result = sandbox.execute(job, lambda: (poll(), left())[1])
     finally:
         copies = [folders.home / name for name in settings.files]
-        delete(*(copy for copy in copies if _is_plain(copy.parent)))
-        empty(folders.tmp)
+        delete(folders.tmp, *(copy for copy in copies if _is_plain(copy.parent)))
+        folders.tmp.mkdir()
     if not result.ok:
-        output = result.output
+        output = re.sub(r"(?<=://)[^/\s]+@", "***@", result.output)
         for secret in settings.secrets:
             output = output.replace(secret, "***")
         how = f"took over {SETUP_SECONDS} s" if result.timed_out else f"exited {result.exit_code}"
@@ -67,26 +70,32 @@ class Snapshot:
         _copy(folders.home, draft / "home")
         draft.rename(self._folder)
 
-    def load_workspace(self, workspace: Path) -> None:
-        empty(workspace)
-        _copy(self._folder / "workspace", workspace)
+    def load(self, name: str | Path, target: Path) -> None:
+        """Replace `target` with a folder of the copy: "home", "workspace", or one within."""
+        delete(target)
+        _copy(self._folder / name, target)
 
-    def load_home(self, home: Path) -> None:
-        _copy(self._folder / "home", home)
+    @functools.cached_property
+    def listing(self) -> tuple[list[str], list[str]]:
+        """The workspace's virtual environments and node_modules, and its other files."""
+        top = self._folder / "workspace"
+        environments, files = [], []
+        for parent, children, names in os.walk(top):
+            here = Path(parent).relative_to(top)
+            if here.name == ".git":
+                children.clear()
+            elif here.name and is_environment(top / here):
+                children.clear()
+                environments.append(here.as_posix())
+            else:
+                files += [(here / name).as_posix() for name in names]
+        return environments, files
 
-    def load_environments(self, workspace: Path) -> None:
-        """Put back each virtual environment and node_modules that setup made."""
-        saved = self._folder / "workspace"
-        for parent, children, _ in os.walk(saved):
-            for name in list(children):
-                source = Path(parent, name)
-                if source.is_symlink() or not is_environment(source):
-                    continue
-                children.remove(name)
-                target = workspace / source.relative_to(saved)
-                if _is_plain(target.parent):
-                    delete(target)
-                    _copy(source, target)
+    def files(self, matches: Callable[[str], bool]) -> Iterator[File]:
+        for name in filter(matches, self.listing[1]):
+            path = self._folder / "workspace" / name
+            if (mode := mode_of(path)) in (REGULAR, EXECUTABLE):
+                yield File(name, path.read_bytes(), mode == EXECUTABLE)
 
 
 def claim_room(cache: Path, folders: Folders) -> bool:
@@ -100,10 +109,16 @@ def claim_room(cache: Path, folders: Folders) -> bool:
     return True
 
 
-def empty(*folders: Path) -> None:
-    delete(*folders)
-    for folder in folders:
-        folder.mkdir()
+def swap(place: Path, spare: Path) -> None:
+    """Exchange what is at two paths, if anything, but never through a link."""
+    if not _is_plain(place.parent):
+        return
+    held = spare.with_suffix(".held")
+    for source, target in ((place, held), (spare, place), (held, spare)):
+        if _is_plain(source):
+            source.chmod(0o755)
+        if os.path.lexists(source):
+            source.rename(target)
 
 
 def _is_plain(folder: Path) -> bool:

@@ -16,10 +16,11 @@ from filelock import FileLock, Timeout
 from pytest_armeval.errors import LimitReached
 from pytest_armeval.records.codec import digest
 from pytest_armeval.workspace.checkout import Checkout
+from pytest_armeval.workspace.disk import delete, walk
 from pytest_armeval.workspace.network import public_settings
 from pytest_armeval.workspace.sandbox import OUTPUT_LIMIT, Folders, Job, Result, Sandbox, forwarder
 from pytest_armeval.workspace.sandbox.backend import GATEWAY_PORT, countdown
-from pytest_armeval.workspace.setups import Snapshot, claim_room, empty, run_setup
+from pytest_armeval.workspace.setups import Snapshot, claim_room, run_setup, swap
 
 READ_LIMIT = 32 << 20
 
@@ -44,11 +45,14 @@ class Workspace:
         self.inside, self.inside_home = str(seen.workspace), str(seen.home)
         self.inside_tmp = str(seen.tmp)
         self._snapshot: Snapshot | None = None
+        self._committed: set[str] = set()
+        self._spares: dict[Path, Path] = {}
         self._listener: socket.socket | None = None
         self._gateway: str | None = None
 
     def set_up(self, command: str, key: str, scratch: Path) -> None:
         """Run `command` with network, or copy what it left in a workspace with the same key."""
+        self._committed = {path for path, _ in walk(self.path)}
         cache = scratch / "setups"
         cache.mkdir(parents=True, exist_ok=True)
         name = digest(command, key)
@@ -68,8 +72,8 @@ class Workspace:
         finally:
             lock.release()
         if stored:
-            snapshot.load_workspace(self.path)
-            snapshot.load_home(self.home)
+            snapshot.load("workspace", self.path)
+            snapshot.load("home", self.home)
         self._snapshot = snapshot
         self.checkout.mark()
 
@@ -139,7 +143,10 @@ class Workspace:
     def write(self, path: str | Path, content: str | bytes, *, home: bool = False) -> None:
         """Bytes that `read` could not decode are written back as they were. Raises OSError."""
         file = self._confine(path, home)
-        data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
+        try:
+            data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
+        except UnicodeEncodeError:
+            raise OSError(errno.EILSEQ, "the content is not valid text", str(path)) from None
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(data)
 
@@ -163,18 +170,51 @@ class Workspace:
     def changed_files(self) -> list[str]:
         return self.checkout.changed_files()
 
-    def reset_tools(self) -> None:
-        """Put the home, /tmp and the installed environments back as setup left them."""
-        empty(self.tmp, self.home)
+    def restore(self, matches: Callable[[str], bool]) -> Callable[[], None]:
+        """Put these paths back as they began. Gives the way to undo that.
+
+        The home, /tmp and setup's environments change places with copies that the agent never had.
+        """
+        if not self._spares:
+            self._make_spares()
+        # With no files, this only opens the folders that the agent has locked.
+        self.checkout.overlay(())
+        self._swap()
+        undo_files = self.checkout.restore(matches)
         if self._snapshot:
-            self._snapshot.load_home(self.home)
-            self._snapshot.load_environments(self.path)
+            made = self._snapshot.files(lambda path: matches(path) and path not in self._committed)
+            self.checkout.overlay(made)
+
+        def undo() -> None:
+            undo_files()
+            self._swap()
+
+        return undo
+
+    def _make_spares(self) -> None:
+        environments = self._snapshot.listing[0] if self._snapshot else []
+        made = [name for name in environments if name not in self._committed]
+        saved = {self.home: "home", **{self.path / name: f"workspace/{name}" for name in made}}
+        # uv makes a .venv where there is none, but refuses one whose files were removed.
+        places = dict.fromkeys([self.tmp, *saved, self.path / ".venv"])
+        self._spares = {place: self._own / f"spare{n}" for n, place in enumerate(places)}
+        delete(*self._spares.values())
+        for place in (self.tmp, self.home):
+            self._spares[place].mkdir()
+        if self._snapshot:
+            for place, name in saved.items():
+                self._snapshot.load(name, self._spares[place])
+
+    def _swap(self) -> None:
+        for place, spare in self._spares.items():
+            swap(place, spare)
 
     def start_over(self) -> None:
         """Undo the agent's work, and the arm."""
         if self._snapshot:
-            self._snapshot.load_workspace(self.path)
+            self._snapshot.load("workspace", self.path)
         self.checkout.restore(lambda _: True)
+        self._spares = {}
 
     def close(self, keep: bool) -> Path | None:
         """Delete it all, or give the place where the checkout is kept."""

@@ -1,4 +1,4 @@
-"""Each back end, for real. Import the fixtures that a test needs, with those that they use."""
+"""Each back end, for real."""
 
 import functools
 import os
@@ -7,14 +7,22 @@ import shutil
 import subprocess
 import sysconfig
 import tarfile
+import tempfile
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from pytest_armeval.config.settings import Settings
 from pytest_armeval.errors import UsageError
+from pytest_armeval.records import Start
 from pytest_armeval.workspace.sandbox import choose_sandbox
+from pytest_armeval.workspace.source import Source
+from pytest_armeval.workspace.trees import Recipe, Trees
+from pytest_armeval.workspace.workspace import Workspace
 from tests.support.needs import need
+from tests.support.repos import commit
 
 _PROGRAMS = "sh cat cp env grep head ln ls mkdir rm setsid sleep touch true false git perl python3"
 # Podman inside a container of its own has no systemd, and cannot raise its limits.
@@ -28,22 +36,33 @@ events_logger = "none"
 """
 
 
-@pytest.fixture(scope="session")
-def podman_image(tmp_path_factory):
+@pytest.fixture
+def podman_image(request):
     """The id of an image with sh, git, perl and python3, made from this machine's own files."""
+    return sandbox_settings(request, "container").image
+
+
+@functools.cache
+def _make_image(config):
+    """Once a session, however many modules import the fixtures."""
     need(shutil.which("podman") and shutil.which("runc"), "podman and runc are not installed")
     need(shutil.which("python3", path="/usr/bin"), "/usr/bin/python3 is not installed")
-    folder = tmp_path_factory.mktemp("podman")
+    cleanup = ExitStack()
+    config.add_cleanup(cleanup.close)
+    folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
     (folder / "containers.conf").write_text(_CONTAINERS_CONF)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("CONTAINERS_CONF", str(folder / "containers.conf"))
-        _pack(folder / "image.tar")
-        made = _podman("import", "--quiet", "--change=ENV PATH=/usr/bin", folder / "image.tar")
-        need(made.returncode == 0, f"podman does not work: {made.stderr}")
-        (folder / "image.tar").unlink()
-        image = made.stdout.strip()
-        yield image
-        _podman("rmi", "--force", image)
+    patch = cleanup.enter_context(pytest.MonkeyPatch.context())
+    patch.setenv("CONTAINERS_CONF", str(folder / "containers.conf"))
+    _pack(folder / "image.tar")
+    made = _podman("import", "--quiet", "--change=ENV PATH=/usr/bin", folder / "image.tar")
+    need(made.returncode == 0, f"podman does not work: {made.stderr}")
+    cleanup.callback(_podman, "rmi", "--force", made.stdout.strip())
+    return made.stdout.strip()
+
+
+@functools.cache
+def _container(image, network):
+    return choose_sandbox(Settings(sandbox="container", image=image, network=network), [], None)
 
 
 def _podman(*args):
@@ -72,7 +91,7 @@ def _pack(archive):
 def sandbox_settings(request, name):
     """The settings for this back end. Skips the test if it does not work here."""
     if name == "container":
-        return Settings(sandbox=name, image=request.getfixturevalue("podman_image"))
+        return Settings(sandbox=name, image=_make_image(request.config))
     if name == "bubblewrap":
         need_bubblewrap()
     return Settings(sandbox=name)
@@ -89,3 +108,41 @@ def _bubblewrap_problem():
 
 def need_bubblewrap():
     need(not _bubblewrap_problem(), _bubblewrap_problem())
+
+
+class Yard:
+    """A repository in `folder` with these files committed, and workspaces made from it."""
+
+    def __init__(self, folder, settings, files=None):
+        self.repo, self.scratch = folder / "repo", folder / "scratch"
+        self.scratch.mkdir()
+        self.base = commit(self.repo, files or {"note.txt": "note\n"})
+        source = Source.open(None, self.repo, self.scratch)
+        self.trees = Trees(source, self.scratch)
+        if settings.image:
+            self.sandbox = _container(settings.image, settings.network)
+        else:
+            self.sandbox = choose_sandbox(settings, source.private, self.scratch, source.top)
+
+    def workspace(self, setup=None, *, edits=(), remaining=lambda: 60):
+        checkout = self.trees.checkout(Recipe(Start(self.base), edits, ("evals",), ()))
+        workspace = Workspace(checkout, self.sandbox, remaining)
+        if setup:
+            workspace.set_up(setup, repr(edits), self.scratch)
+        return workspace
+
+    @contextmanager
+    def opened(self, setup=None):
+        workspace = self.workspace(setup)
+        yield workspace
+        workspace.close(keep=False)
+
+
+@pytest.fixture
+def yard(request, tmp_path):
+    """Makes a Yard, under bubblewrap unless another back end is named."""
+
+    def make(files=None, backend="bubblewrap", **settings):
+        return Yard(tmp_path, replace(sandbox_settings(request, backend), **settings), files)
+
+    return make

@@ -17,7 +17,7 @@ MAX_CHANGED_FILES = 200
 # Shorter lines, such as headings, are found in guidance that gives nothing away.
 _SHORTEST_SPOILER = 20
 _is_test = matcher(TESTS)
-_is_named_test = matcher(TEST_FILES)
+_matches_test_name = matcher(TEST_FILES)
 _is_support = matcher(
     anywhere("""conftest.py __init__.py fixtures __fixtures__ testdata data __snapshots__ __mocks__
     support helpers helper.* helpers.* utils util.* utils.*""")
@@ -27,6 +27,10 @@ _is_data = matcher(
     *.snap *.png *.svg .*""")
 )
 _is_prose = matcher(anywhere("*.md *.rst *.cff *.lock *-lock.* .github"))
+
+
+def _is_named_test(path: str) -> bool:
+    return _matches_test_name(posixpath.basename(path)) and not _is_data(path)
 
 
 class Unfit(Exception):
@@ -73,8 +77,8 @@ class History:
         within = [f":(literal){self._source.prefix}"] if self._source.prefix else []
         log = ("log", "--no-merges", "--no-show-signature", "-z", "--format=%H %P%n%B")
         found = git(self._git_dir, *log, "--encoding=UTF-8", *options, "--", *within)
-        entries = (entry.partition("\n") for entry in found.decode(errors="replace").split("\0"))
-        return [Commit(*ids.split(" "), message.strip()) for ids, _, message in entries if ids]
+        entries = re.findall(r"(\w+) (\w*)\n([^\0]*)\0", found.decode(errors="replace"))
+        return [Commit(own, parent, message.strip()) for own, parent, message in entries]
 
     def _bound(self, since: str) -> str:
         # Git would read any text at all as some date.
@@ -102,8 +106,14 @@ class History:
             raise Unfit(f"changes no {'code' if tests else 'tests'}")
         files = self._source.at(commit.id, self._hidden).files(set(tests).__contains__)
         programs = [file.path for file in files if not _is_data(file.path)]
-        named = [path for path in programs if _is_named_test(posixpath.basename(path))]
-        runnable = named or [path for path in programs if not _is_support(path)]
+        # Beside files that are named as tests, any other is a script or a helper.
+        named = filter(_is_named_test, self._source.commits.tree(commit.id, hides))
+        by_name = {posixpath.dirname(path) for path in named}
+        runnable = [
+            path
+            for path in programs
+            if _is_named_test(path) or not (posixpath.dirname(path) in by_name or _is_support(path))
+        ]
         if not runnable:
             raise Unfit("leaves no test file to run")
         return Parts(

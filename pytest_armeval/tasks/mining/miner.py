@@ -7,7 +7,7 @@ import shlex
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -30,6 +30,7 @@ from pytest_armeval.workspace.trees import Recipe, Trees
 from pytest_armeval.workspace.workspace import Workspace
 
 _MOST_MUST_PASS = 50
+_SOLUTION = "solution.diff"
 
 
 @dataclass(frozen=True)
@@ -116,8 +117,8 @@ class _Miner:
             if known := next(self._evals.glob(f"{commit.id[:8]}-*"), None):
                 raise Unfit(f"is already a task: {known.name}")
             parts = self.history.take_apart(commit)
-            keys = self._write_draft(draft, commit, parts)
-            keys["must_pass"] = self._prove(draft)
+            _write_files(draft, parts)
+            keys = self._prove(draft, commit, parts, parts.runnable)
             prompt = self._prompt(commit, parts)
             _write_keys(draft, {**keys, "prompt": prompt})
         except (Unfit, ArmevalError) as error:
@@ -132,40 +133,44 @@ class _Miner:
             self.thin.add(folder)
         return folder
 
-    def _write_draft(self, draft: Path, commit: Commit, parts: Parts) -> dict[str, object]:
-        draft.mkdir()
-        for file in parts.tests:
-            mode = disk.EXECUTABLE if file.executable else disk.REGULAR
-            disk.put(draft, f"{HIDDEN}/{file.path}", mode, file.content)
-        (draft / "solution.diff").write_bytes(parts.solution)
-        tests = shlex.join(f"./{p}" if p.startswith("-") else p for p in parts.runnable)
+    def _prove(
+        self, draft: Path, commit: Commit, parts: Parts, tests: Sequence[str]
+    ) -> dict[str, object]:
+        """The keys of a task that was seen to pass with the commit's change and fail without."""
+        arguments = shlex.join(f"./{path}" if path.startswith("-") else path for path in tests)
         keys: dict[str, object] = {
             "prompt": commit.id,
             "base": commit.parent,
             "setup": self._setup,
-            "grader": self._test_command.replace("{tests}", tests),
+            "grader": self._test_command.replace("{tests}", arguments),
             "must_pass": [],
-            "solution": "solution.diff",
+            "solution": _SOLUTION,
             "spoilers": list(parts.spoilers),
         }
         _write_keys(draft, keys)
-        return keys
-
-    def _prove(self, draft: Path) -> list[str]:
-        """The tests that the commit made pass, where the runner reports them."""
         folder = read_folder(draft / TASK_FILES[0], self._settings, draft)
         recipe = Recipe(folder.task.start, (), self._hidden, self._settings.guidance_globs)
         fresh = functools.partial(self._workspace, recipe)
         after = attempt(folder, fresh, solved=True)
         if not after.passed:
+            # One file that needs a database or a fast machine need not cost the whole commit.
+            failed = {
+                word
+                for case in after.cases
+                if case.outcome in ("failure", "error")
+                for word in re.findall(r"[\w-]+", case.id)
+            }
+            others = [path for path in tests if Path(path).name.partition(".")[0] not in failed]
+            if 0 < len(others) < len(tests) and "{tests}" in self._test_command:
+                return self._prove(draft, commit, parts, others)
             raise Unfit(f"fails with its own change: {after.reason}")
         before = attempt(folder, fresh, solved=False)
         if before.passed:
             raise Unfit("passes without its change")
-        passed = {case.id for case in after.cases if case.outcome == "passed"}
-        passed -= {case.id for case in after.cases if case.outcome != "passed"}
-        passed -= {case.id for case in before.cases if case.outcome == "passed"}
-        return sorted(passed)[:_MOST_MUST_PASS]
+        fixed = {case.id for case in after.cases if case.outcome == "passed"}
+        fixed -= {case.id for case in after.cases if case.outcome != "passed"}
+        fixed -= {case.id for case in before.cases if case.outcome == "passed"}
+        return {**keys, "must_pass": sorted(fixed)[:_MOST_MUST_PASS]}
 
     def _prompt(self, commit: Commit, parts: Parts) -> str:
         if self._rewrite is None:
@@ -199,6 +204,14 @@ class _Dumper(yaml.SafeDumper):
 
     def represent_scalar(self, tag: str, value: str, style: str | None = None) -> yaml.ScalarNode:
         return super().represent_scalar(tag, value, "|" if "\n" in value else style)
+
+
+def _write_files(folder: Path, parts: Parts) -> None:
+    folder.mkdir()
+    (folder / _SOLUTION).write_bytes(parts.solution)
+    for file in parts.tests:
+        mode = disk.EXECUTABLE if file.executable else disk.REGULAR
+        disk.put(folder, f"{HIDDEN}/{file.path}", mode, file.content)
 
 
 def _write_keys(folder: Path, keys: dict[str, object]) -> None:

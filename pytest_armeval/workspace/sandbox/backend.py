@@ -1,10 +1,11 @@
 """What the back ends share: a job, and how it becomes a result."""
 
 import errno
+import re
 import tempfile
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
@@ -14,6 +15,7 @@ from pytest_armeval.workspace.sandbox.process import OUTPUT_LIMIT, Launch, Resul
 
 GATEWAY_PORT = 47613
 GATEWAY_SOCKET = "/sandbox/gateway"
+_UNPASSABLE = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
 _STARTED = "armeval-started"
 # The marker tells a sandbox that broke from a command that failed. The shell stays as process 1,
 # which would otherwise be the command, deaf to signals and leaving its orphans unreaped.
@@ -87,8 +89,8 @@ class Sandbox(ABC):
         }
         command = [self.shell, "-c", job.command] if isinstance(job.command, str) else job.command
         argv = ["/bin/sh", "-c", _ENTRY, "sh", *map(str, command)]
-        if any("\0" in word for word in argv):
-            return Result(126, "", "the command holds a NUL character")
+        if any(map(_UNPASSABLE.search, argv)):
+            return Result(126, "", "the command holds a NUL or half a surrogate pair")
         if job.gateway:
             argv = [*self.forwarder(), GATEWAY_SOCKET, str(GATEWAY_PORT), *argv]
         try:
@@ -123,7 +125,7 @@ def countdown(seconds: float) -> Callable[[], float]:
     return lambda: deadline - time.monotonic()
 
 
-def claim_tmp(tmp: Path, mount_points: Iterable[Path]) -> list[Path]:
+def claim_tmp(tmp: Path, mount_points: Sequence[Path]) -> list[Path]:
     """The entries of /tmp above these mount points, which each need a file system of their own.
 
     /tmp lasts for the trial, so an earlier command may have left a link where a mount is to go.
@@ -136,4 +138,4 @@ def claim_tmp(tmp: Path, mount_points: Iterable[Path]) -> list[Path]:
                 entry.unlink()
             if len(point.parts) > 3:
                 above.add(Path(*point.parts[:3]))
-    return sorted(above)
+    return sorted(above.difference(mount_points))

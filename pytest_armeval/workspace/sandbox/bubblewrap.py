@@ -5,6 +5,7 @@ import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 
 from pytest_armeval.errors import TrialError
@@ -31,7 +32,7 @@ class Bubblewrap(Sandbox):
 
     def launch(self, job: Job, argv: list[str], env: dict[str, str]) -> Launch:
         host, inside = job.folders, self.inside(job.folders)
-        shown = [*self.toolchain.shown, *job.readable]
+        shown = [*self.toolchain.shown, *filterfalse(self.toolchain.shows, job.readable)]
         # Each step is an option whose last word is the place that it fills.
         steps: list[tuple[str | Path, ...]] = [
             ("--proc", "/proc"),
@@ -51,7 +52,7 @@ class Bubblewrap(Sandbox):
         if self.top and not any(self.top.is_relative_to(path) for path in job.readable):
             for name in _stand_ins(self.top, Path(), host.workspace, [*shown, host.workspace]):
                 steps.append(("--symlink", inside.workspace / name, self.top / name))
-        steps += [("--tmpfs", path) for path in claim_tmp(host.tmp, (Path(s[-1]) for s in steps))]
+        steps += [("--tmpfs", path) for path in claim_tmp(host.tmp, [Path(s[-1]) for s in steps])]
         steps.sort(key=lambda step: len(Path(step[-1]).parts))
         # As process 1 the command is waited for, so nothing is left running when bwrap returns.
         options = ["--unshare-all", "--die-with-parent", "--as-pid-1", "--cap-drop", "ALL"]
@@ -87,12 +88,12 @@ def open_bubblewrap(private: Sequence[Path], top: Path | None, network: bool) ->
         raise TrialError(
             f"bubblewrap is not installed; install it (apt install bubblewrap), {_OTHERWISE}"
         )
-    variables = tool_variables()
+    variables, top = tool_variables(), top and top.resolve()
     sandbox = Bubblewrap(
         program=program,
-        toolchain=find_toolchain(variables, [*private, *filter(None, [top])]),
+        toolchain=find_toolchain(variables, private, top),
         variables=variables,
-        top=top and top.resolve(),
+        top=top,
         network=network,
         shell=shutil.which("bash", path=os.defpath) or "sh",
     )

@@ -35,6 +35,10 @@ class Toolchain:
     shown: tuple[Path, ...]
     masked: tuple[Path, ...]
 
+    def shows(self, path: Path) -> bool:
+        above = {path, *path.parents}
+        return not above.isdisjoint(self.shown) and above.isdisjoint(self.masked)
+
 
 def tool_variables() -> dict[str, str]:
     """PATH, and what lets version managers work with another HOME."""
@@ -64,19 +68,23 @@ def editable_folders() -> list[Path]:
     ]
 
 
-def find_toolchain(variables: dict[str, str], private: Sequence[Path]) -> Toolchain:
-    finder = _Finder([path.resolve() for path in private])
-    system = list(_parts(Path("/"), _SYSTEM))
-    finder.shown.update(system)
+def find_toolchain(
+    variables: dict[str, str], private: Sequence[Path], top: Path | None
+) -> Toolchain:
+    finder = _Finder([path.resolve() for path in (*private, top) if path])
+    finder.shown.update(_parts(Path("/"), _SYSTEM))
     for folder in [*variables["PATH"].split(os.pathsep), f"{sys.base_prefix}/bin"]:
         finder.add_programs(Path(os.path.normpath(folder)))
     if rustup := variables.get("RUSTUP_HOME"):
         finder.add(_parts(Path(rustup), "toolchains settings.toml update-hashes downloads tmp"))
-    for folder in editable_folders():
-        finder.add(init.parent for init in folder.glob("*/__init__.py"))
+    for project in editable_folders():
+        packages = (init.parent for init in project.glob("*/__init__.py"))
+        finder.add(package for package in packages if package.name not in ("test", "tests"))
     # pytest loads this plugin inside too, wherever it is installed.
-    finder.shown.add(Path(__file__).parents[2])
-    shown = [path for path in finder.shown if not finder.shown.intersection(path.parents)]
+    plugin = Path(__file__).resolve().parents[2]
+    if not (top and plugin.is_relative_to(top)):
+        finder.shown.add(plugin)
+    shown = _outermost(finder.shown)
     hidden = [*finder.private, Path.home().resolve(), *_SYSTEM_CONFIG]
     masked = {
         path / secret.relative_to(real)
@@ -84,16 +92,21 @@ def find_toolchain(variables: dict[str, str], private: Sequence[Path]) -> Toolch
         for secret in hidden
         if real in secret.parents and secret.exists()
     }
-    shown += [path for path in finder.shown if masked.intersection(path.parents)]
-    return Toolchain(tuple(sorted(set(shown))), tuple(sorted(masked)))
+    within = _outermost({path for path in finder.shown if masked.intersection(path.parents)})
+    return Toolchain((*shown, *within), _outermost(masked))
+
+
+def _outermost(paths: set[Path]) -> tuple[Path, ...]:
+    return tuple(sorted(path for path in paths if paths.isdisjoint(path.parents)))
 
 
 class _Finder:
     def __init__(self, private: list[Path]) -> None:
-        self.private = private
+        home = Path.home().resolve()
+        # A run that starts in the home folder does not make the tools there part of the source.
+        self.private = [path for path in private if not home.is_relative_to(path)]
         self.shown: set[Path] = set()
         self._seen: set[Path] = set()
-        home = Path.home().resolve()
         self._shared = {home, home / ".local", Path(tempfile.gettempdir()).resolve(), *private}
         self._shared.update(parent for path in list(self._shared) for parent in path.parents)
 
