@@ -130,12 +130,8 @@ def claim_tmp(tmp: Path, mount_points: Sequence[Path]) -> list[Path]:
 
     /tmp lasts for the trial, so an earlier command may have left a link where a mount is to go.
     """
-    above = set()
-    for point in mount_points:
-        if point.parts[1:2] == ("tmp",) and len(point.parts) > 2:
-            entry = tmp / point.parts[2]
-            if entry.is_symlink() or entry.is_file():
-                entry.unlink()
-            if len(point.parts) > 3:
-                above.add(Path(*point.parts[:3]))
-    return sorted(above.difference(mount_points))
+    names = {point.parts[2] for point in mount_points if point.parts[1:-1][:1] == ("tmp",)}
+    for entry in (tmp / name for name in names):
+        if entry.is_symlink() or not entry.is_dir():
+            entry.unlink(missing_ok=True)
+    return sorted({Path("/tmp", name) for name in names}.difference(mount_points))

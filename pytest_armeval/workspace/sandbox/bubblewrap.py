@@ -14,6 +14,7 @@ from pytest_armeval.workspace.sandbox.backend import GATEWAY_SOCKET, Job, Sandbo
 from pytest_armeval.workspace.sandbox.process import Launch
 from pytest_armeval.workspace.sandbox.toolchain import Toolchain, find_toolchain, tool_variables
 
+_PROC, _DEV = Path("/proc"), Path("/dev")
 _OTHERWISE = "or name a container image with --armeval-image"
 
 
@@ -33,47 +34,51 @@ class Bubblewrap(Sandbox):
     def launch(self, job: Job, argv: list[str], env: dict[str, str]) -> Launch:
         host, inside = job.folders, self.inside(job.folders)
         shown = [*self.toolchain.shown, *filterfalse(self.toolchain.shows, job.readable)]
-        # Each step is an option whose last word is the place that it fills.
-        steps: list[tuple[str | Path, ...]] = [
-            ("--proc", "/proc"),
-            ("--dev", "/dev"),
-            ("--bind", host.tmp, inside.tmp),
-            ("--bind", host.home, inside.home),
-            ("--bind", host.workspace, inside.workspace),
-            ("--bind", host.workspace, host.workspace),
-            *(("--ro-bind-try", path, path) for path in shown),
+        # Each step is the place that it fills, then the option that fills it.
+        steps: list[tuple[Path, Sequence[str | Path]]] = [
+            (_PROC, ["--proc"]),
+            (_DEV, ["--dev"]),
+            (inside.tmp, ["--bind", host.tmp]),
+            (inside.home, ["--bind", host.home]),
+            (inside.workspace, ["--bind", host.workspace]),
+            (host.workspace, ["--bind", host.workspace]),
+            *((path, ["--ro-bind-try", path]) for path in shown),
             *(
-                ("--tmpfs", path) if path.is_dir() else ("--ro-bind", os.devnull, path)
+                (path, ("--tmpfs",) if path.is_dir() else ("--ro-bind", os.devnull))
                 for path in self.toolchain.masked
             ),
         ]
         if job.gateway:
-            steps.append(("--ro-bind", job.gateway, GATEWAY_SOCKET))
+            steps.append((Path(GATEWAY_SOCKET), ["--ro-bind", job.gateway]))
         if self.top and not any(self.top.is_relative_to(path) for path in job.readable):
-            for name in _stand_ins(self.top, Path(), host.workspace, [*shown, host.workspace]):
-                steps.append(("--symlink", inside.workspace / name, self.top / name))
-        steps += [("--tmpfs", path) for path in claim_tmp(host.tmp, [Path(s[-1]) for s in steps])]
-        steps.sort(key=lambda step: len(Path(step[-1]).parts))
+            depth = len(self.top.parts)
+            taken = [p.parts[depth:] for p, _ in steps if p.parts[:depth] == self.top.parts]
+            for name in _stand_ins(self.top, host.workspace, taken):
+                steps.append((self.top / name, ["--symlink", inside.workspace / name]))
+        steps += [(path, ["--tmpfs"]) for path in claim_tmp(host.tmp, [p for p, _ in steps])]
+        steps.sort(key=lambda step: len(step[0].parts))
         # As process 1 the command is waited for, so nothing is left running when bwrap returns.
         options = ["--unshare-all", "--die-with-parent", "--as-pid-1", "--cap-drop", "ALL"]
         options += ["--share-net"] if job.network else []
-        options += [str(word) for step in steps for word in step]
+        options += [str(word) for place, option in steps for word in (*option, place)]
         # Root needs no capability to change the kernel's settings, only a writable /proc/sys.
         options += ["--ro-bind", "/proc/sys", "/proc/sys", "--remount-ro", "/"]
         options += ["--chdir", str(inside.workspace)]
         return Launch([self.program, *options, "--", *argv], {**self.variables, **env})
 
 
-def _stand_ins(top: Path, folder: Path, workspace: Path, taken: Sequence[Path]) -> Iterator[Path]:
-    """The paths that both the user's checkout and the workspace have, clear of those taken."""
-    for name in sorted(os.listdir(top / folder)):
-        path = top / folder / name
-        if path in taken or not os.path.lexists(workspace / folder / name):
+def _stand_ins(top: Path, workspace: Path, taken: Sequence[Sequence[str]]) -> Iterator[str]:
+    """The paths that both folders have, clear of those taken, which are given as their parts."""
+    for name in sorted(os.listdir(top)):
+        below = [parts[1:] for parts in taken if parts and parts[0] == name]
+        if not all(below) or not os.path.lexists(f"{workspace}/{name}"):
             continue
-        if any(other.is_relative_to(path) for other in taken):
-            yield from _stand_ins(top, folder / name, workspace, taken)
+        if below:
+            yield from (
+                f"{name}/{rest}" for rest in _stand_ins(top / name, workspace / name, below)
+            )
         else:
-            yield folder / name
+            yield name
 
 
 def open_bubblewrap(private: Sequence[Path], top: Path | None, network: bool) -> Bubblewrap:
