@@ -48,7 +48,7 @@ class Source:
             raise UsageError(f"the repository {repo} is no folder or URL: check --armeval-repo")
         if (folder / "HEAD").is_file() and (folder / "objects").is_dir():
             return _Url(folder.as_uri(), root, scratch)
-        checkout = next((up for up in (folder, *folder.parents) if (up / ".git").exists()), None)
+        checkout = _checkout_around(folder)
         try:
             if checkout is None:
                 return _Folder(folder, root, scratch, ())
@@ -81,18 +81,17 @@ class Source:
         return ()
 
     def hide(self, paths: Iterable[Path]) -> tuple[str, ...]:
-        """Globs for those of these files and folders that are inside the source.
+        """Globs for these files and folders.
 
-        A folder outside it is hidden by its path from the root: the source may be another copy
-        of this project, with the same eval folder.
+        The source may be another copy of this project, with the same tasks. So what is outside
+        it is hidden too, by its path from the root and from the root's own checkout.
         """
+        ours = (self._root, _checkout_around(self._root) or self._root)
         globs = set()
         for given in paths:
-            for path in (given.parent.resolve() / given.name, given.resolve()):
-                if self.top and path.is_relative_to(self.top):
-                    globs.add(path.relative_to(self.top).as_posix())
-                elif path.is_relative_to(self._root) and not path.is_file():
-                    globs.add(path.relative_to(self._root).as_posix())
+            for path in {given.parent.resolve() / given.name, given.resolve()}:
+                tops = (self.top,) if self.top and path.is_relative_to(self.top) else ours
+                globs |= {str(path.relative_to(top)) for top in tops if path.is_relative_to(top)}
         return tuple(sorted(escape(glob) for glob in globs - {"."}))
 
 
@@ -125,7 +124,7 @@ class _Folder(Source):
 
     def _read(self, top: Path, scratch: Path) -> dict[str, Entry]:
         # With no .gitignore to say so, a .env would hand the user's keys to the agent.
-        left_out = matcher(["**/.env", "**/.env.local", *self.hide([scratch.parent])])
+        left_out = matcher(["**/.env", "**/.env.local", escape(os.path.relpath(scratch, top))])
         paths = [path for path in _files_in(top, self.objects) if not left_out(path)]
         if sum((top / path).lstat().st_size for path in paths) > MAX_FOLDER_BYTES:
             raise UsageError(
@@ -220,6 +219,10 @@ class _Checkout(Source):
             return ()
         before, after = (set(view.guidance(globs, lambda _: False)) for view in views)
         return tuple(sorted({file.path for file in before ^ after}))
+
+
+def _checkout_around(folder: Path) -> Path | None:
+    return next((up for up in (folder, *folder.parents) if (up / ".git").exists()), None)
 
 
 def _files_in(top: Path, objects: Objects) -> list[str]:

@@ -58,6 +58,12 @@ def test_the_default_is_the_whole_repository_around_the_root(origin, tmp_path):
     assert source.hide(paths) == ("a\\[1].py", "evals")
 
 
+def test_another_copy_of_the_project_hides_the_same_paths(origin, tmp_path):
+    ours = clone(origin, tmp_path)
+    source = Bench(origin.as_uri(), tmp_path, root=ours / "evals").source
+    assert source.hide([ours / "evals", ours / "fix.diff"]) == ("evals", "fix.diff")
+
+
 def test_a_linked_worktree_has_its_own_head(origin, tmp_path):
     main, linked = clone(origin, tmp_path), tmp_path / "linked"
     git(main, "worktree", "add", "-q", "--detach", linked, "origin/side")
@@ -126,7 +132,6 @@ def test_a_url_gives_only_what_is_asked_for_and_only_once(origin, tmp_path, cach
     assert held.count(" commit ") == 1
     assert bench.files("guidance:rev:HEAD~1", base="v1") == {"AGENTS.md": b"2"}
     assert set(bench.source.private) >= {cache, served}
-    assert bench.source.hide([tmp_path / "evals"]) == ("evals",)
 
     shutil.rmtree(served)
     assert bench.files("guidance:rev:side", base="side") == {"AGENTS.md": b"side"}
