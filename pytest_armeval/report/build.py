@@ -151,9 +151,11 @@ def _notes(results: Results) -> Iterator[str]:
 
 
 def _cell_notes(trials: Sequence[Trial]) -> Iterator[str]:
-    versions = {trial.model_version for trial in trials if trial.model_version}
-    if len(versions) > 1:
-        yield f"the provider reported more than one model version: {some(versions)}"
+    models = {trial.model_version for trial in trials if trial.model_version}
+    judges = {trial.judge_version for trial in trials if trial.judge_version}
+    for kind, versions in (("model", models), ("judge", judges)):
+        if len(versions) > 1:
+            yield f"the provider reported more than one {kind} version: {some(versions)}"
     if cut := [trial.key.arm for trial in trials if trial.cut_guidance]:
         yield f"the agent cut the guidance short in {count(len(cut), 'trial')} of {some(set(cut))}"
     if reused := [trial.reused_from for trial in trials if trial.reused_from]:

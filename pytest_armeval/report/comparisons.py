@@ -174,7 +174,7 @@ def _objection(plan: Plan, finding: Finding) -> str | None:
             return f"may lose up to {amount(loss)}, which is not within the margin of {margin:g}"
     elif verdict in ("worse", "worse-here"):
         return f"is {verdict}"
-    if finding.delta < 0 and margin is None and finding.detectable is None:
+    elif finding.delta < 0 and finding.detectable is None:
         return f"dropped by {amount(-finding.delta)}, in a run too small to tell that from chance"
     return None
 

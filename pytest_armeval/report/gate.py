@@ -75,7 +75,7 @@ def _under_floor(results: Results, summary: Summary, floor: float) -> Iterator[s
     elif round(summary.score, 12) < floor:
         yield f"{label} scored {summary.score:.3g}, under min_score ({floor:g})"
     elif round(_lowest_score(results, summary), 12) < floor:
-        yield f"{label} has errors that could take it under min_score ({floor:g})"
+        yield f"{label} could be under min_score ({floor:g}), with its errors and unpaired tasks"
 
 
 def _lowest_score(results: Results, summary: Summary) -> float:
@@ -103,15 +103,14 @@ def _reassurance(results: Results, comparisons: Sequence[Comparison]) -> str:
         return "passed: the arms are identical, so nothing was run"
     if _one_arm_twice(results):
         return "passed: the arms given are one and the same"
-    if plan.gate == "none":
-        return "was not asked to judge the scores"
     losses = [-row.ci[0] for row in comparisons if row.ci and row.verdict == "inconclusive"]
-    if plan.gate == "no-regression" and losses:
-        if max(losses) <= 0:
-            return "found no regression, and the interval rules out a loss"
-        return (
-            f"found no regression, but a loss of up to {amount(max(losses))} could have gone unseen"
-        )
+    if losses and max(losses) > 0:
+        held = "found no regression" if plan.gate == "no-regression" else "holds"
+        return f"{held}, but a loss of up to {amount(max(losses))} could have gone unseen"
+    if losses:
+        return "holds, and the interval rules out a loss"
+    if all(trial.status == "skipped" for trial in results.counted):
+        return "holds, but every trial was skipped"
     if plan.gate == "no-regression" and plan.settings.margin is not None:
         return f"passed: any loss is under {plan.settings.margin:g}"
     return "passed"

@@ -55,7 +55,9 @@ class Looks:
         if not self._on:
             return
         with self._lock:
-            self._trials[trial.key] = trial
+            old, self._trials[trial.key] = self._trials.get(trial.key), trial
+            if old is None or (old.score, old.answer_digest) == (trial.score, trial.answer_digest):
+                return
             for walk in self._walks_of(trial.key):
                 place = self._index(walk, trial.key.task)
                 if place < len(walk.pairs) and trial.key.task not in walk.pairing.same:

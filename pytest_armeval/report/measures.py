@@ -61,17 +61,22 @@ def summaries(results: Results) -> tuple[Summary, ...]:
     plan = results.run.plan
     own: dict[tuple[str, str], list[Trial]] = defaultdict(list)
     for trial in results.counted:
-        own[trial.key.cell, trial.key.arm].append(trial)
-    cells = {cell for cell, _, _ in results.groups}
+        if trial.status != "skipped":
+            own[trial.key.cell, trial.key.arm].append(trial)
+    chosen = Counter((key.cell, key.arm) for key in results.run.schedule.trials)
+    cells = {cell for cell, _ in chosen}
     return tuple(
-        _summary(results, cell.name, arm.name, own[cell.name, arm.name])
+        _summary(
+            results, cell.name, arm.name, own[cell.name, arm.name], chosen[cell.name, arm.name]
+        )
         for cell in plan.cells
         if cell.name in cells
         for arm in plan.arms
     )
 
 
-def _summary(results: Results, cell: str, arm: str, own: Sequence[Trial]) -> Summary:
+def _summary(results: Results, cell: str, arm: str, own: Sequence[Trial], chosen: int) -> Summary:
+    """`own` are those of the arm's `chosen` trials that count and were not skipped."""
     found = [pairing for pairing in results.pairings if pairing.cell == cell]
     table: Table = {}
     mine = [pairing for pairing in found if pairing.arm == arm and not pairing.identical]
@@ -84,7 +89,6 @@ def _summary(results: Results, cell: str, arm: str, own: Sequence[Trial]) -> Sum
                 table.setdefault(trial.key.task, []).append(trial)
     scored = [trial for trials in table.values() for trial in trials]
     scores = _column(table, lambda trial: trial.score)
-    statuses = Counter(trial.status for trial in own)
     costs = [cost_of(trial) for trial in scored]
     return Summary(
         cell=cell,
@@ -92,8 +96,8 @@ def _summary(results: Results, cell: str, arm: str, own: Sequence[Trial]) -> Sum
         baseline=bool(found) and arm == results.run.plan.baseline,
         passed=sum(trial.status == "passed" for trial in scored),
         scored=len(scored),
-        errors=statuses["error"],
-        skipped=statuses["skipped"],
+        errors=sum(trial.status == "error" for trial in own),
+        skipped=chosen - len(own),
         reused=sum(trial.reused_from is not None for trial in own),
         score=_overall(scores),
         judge_score=_overall(_column(table, _READERS["judge_score"])),

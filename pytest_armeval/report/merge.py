@@ -78,7 +78,9 @@ def _check_shards(runs: Sequence[Run]) -> None:
     (size,) = sizes
     if doubled := [f"{part}/{size}" for (part, _), times in shards.items() if times > 1]:
         raise UsageError(f"shard {some(doubled)} is given more than once; give each shard once")
-    if absent := [f"{part}/{size}" for part in range(1, size + 1) if (part, size) not in shards]:
+    # With more shards than tasks, the last have nothing to run and store nothing.
+    parts = range(1, min(size, len(runs[0].schedule.tasks)) + 1)
+    if absent := [f"{part}/{size}" for part in parts if (part, size) not in shards]:
         raise UsageError(f"shard {some(absent)} is missing; give all {size} shards")
 
 

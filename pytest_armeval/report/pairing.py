@@ -49,7 +49,7 @@ def selected(schedule: Schedule) -> dict[Group, list[TrialKey]]:
 
 def pairings(plan: Plan, schedule: Schedule) -> list[Pairing]:
     """Every comparison of the run. A cell in which nothing was selected has none."""
-    groups = {group_of(key) for key in schedule.trials}
+    groups = set(map(group_of, schedule.trials))
     cells = {cell for cell, _, _ in groups}
     content = {(variant.task, variant.arm): variant.content for variant in schedule.variants}
     spoiled = {(variant.task, variant.arm) for variant in schedule.variants if variant.spoiled}

@@ -28,7 +28,7 @@ def design_notes(plan: Plan, schedule: Schedule) -> tuple[str, ...]:
                 f"{count(repeats_needed(level, len(shapes)), 'repeat')}"
                 + (". Until then, any drop in the mean fails the gate" if strict else "")
             )
-        if len(shapes) < tasks_needed(level):
+        elif len(shapes) < tasks_needed(level):
             notes.append(
                 f"with {count(len(shapes), 'task')}, no arm can be found better or worse in "
                 f"general: that takes {tasks_needed(level)}"

@@ -53,22 +53,19 @@ class Results:
         }
         unneeded = {group_of(key) for key in spared}
         self.counted = [t for g, trials in self.groups.items() if g not in unneeded for t in trials]
+        self._erred = {group_of(trial.key) for trial in self.counted if trial.status == "error"}
         self.pairs = {
             pairing: self._pairs(pairing, self.reach[pairing].tasks) for pairing in self.pairings
         }
 
     def trials(self, pairing: Pairing, task: str) -> tuple[list[Trial], list[Trial]]:
         """The baseline's and the arm's. Where their content is the same, the arm borrows."""
-        before, after = (self.groups.get(side, []) for side in pairing.sides(task))
-        return before, before if task in pairing.same else after
+        old, new = pairing.sides(task)
+        return self.groups.get(old, []), self.groups.get(old if task in pairing.same else new, [])
 
     def with_errors(self, pairing: Pairing) -> list[str]:
-        return [
-            task
-            for task in self.reach[pairing].tasks
-            if task not in pairing.same
-            and any(t.status == "error" for side in self.trials(pairing, task) for t in side)
-        ]
+        tasks = self.reach[pairing].tasks
+        return [t for t in tasks if t not in pairing.same and self._erred & {*pairing.sides(t)}]
 
     def imputed(self, pairing: Pairing, errors_as: float) -> dict[str, Pair]:
         """`pairs`, had the arm's errors scored `errors_as` and the baseline's the opposite."""

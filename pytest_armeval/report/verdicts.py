@@ -52,7 +52,7 @@ class Finding:
             return None
         pass_fail = all({*pair.before, *pair.after} <= {0, 1} for pair in pairs)
         step = 1 / max(len(pair.after) for pair in pairs) if pass_fail else 0.0
-        sd = score_spread(self.sample.pairs).sd
+        sd = score_spread(self.sample.pairs, cautious=False).sd
         return detectable(sd, len(self.sample.pairs), self.level, step)
 
 

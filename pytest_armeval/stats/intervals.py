@@ -4,12 +4,15 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median
 
 import numpy as np
 
 from pytest_armeval.stats.pairs import Pair
 
 MISS_RATE = 0.05
+# The typical scores between which a suite goes from ordinary to near the ceiling.
+_CEILING = (0.8, 0.9)
 
 
 @dataclass(frozen=True)
@@ -41,19 +44,24 @@ def t_quantile(outside: float, freedom: int) -> float:
     return math.sqrt(freedom) * math.tan(np.interp(1 - outside, inside / inside[-1], angles))
 
 
-def score_spread(pairs: Sequence[Pair]) -> Spread:
+def score_spread(pairs: Sequence[Pair], *, cautious: bool = True) -> Spread:
     """The tasks' differences and two pseudo-tasks, which stand for changes too rare to be seen.
 
     For pass/fail scores they are +1 and -1. The finer the scores, the nearer they come to the
-    mean, but never nearer than the furthest real task.
+    mean, but never nearer than the furthest real task. Near the ceiling a rare failure outweighs
+    all that was seen, so there a `cautious` spread keeps them far out for fine scores too.
     """
     deltas = [pair.delta for pair in pairs]
-    scores = [score for pair in pairs for score in pair.before + pair.after]
+    before = [score for pair in pairs for score in pair.before]
+    after = [score for pair in pairs for score in pair.after]
+    scores = before + after
     at_the_ends = (scores.count(0) + scores.count(1)) / len(scores)
-    coarseness = max(at_the_ends, max(1, len(set(scores)) - 1) ** -0.5)
+    coarseness = max(at_the_ends, 1 / max(1, min(len(set(scores)) - 1, len(pairs))))
     mean = math.fsum(deltas) / len(deltas)
     centre = mean * (1 - coarseness)
     reach = max(coarseness, max(deltas) - mean, mean - min(deltas))
+    if cautious:
+        reach = max(reach, float(np.interp(min(median(before), median(after)), _CEILING, (0, 1))))
     return Spread.of([*deltas, max(-1, centre - reach), min(1, centre + reach)])
 
 

@@ -44,7 +44,9 @@ def label_shuffle(pairs: Sequence[Pair]) -> float:
         scores = sorted(pair.before) + sorted(pair.after)
         if min(scores) < max(scores):
             shapes[len(pair.before), len(pair.after)].append(scores)
-    return _tail([s for shape, rows in shapes.items() for s in _shuffle(np.array(rows), *shape)])
+    # Sorted, so that where splits are sampled the order of the tasks does not matter.
+    tables = {shape: np.array(sorted(shapes[shape])) for shape in sorted(shapes)}
+    return _tail([each for shape, scores in tables.items() for each in _shuffle(scores, *shape)])
 
 
 def _shuffle(scores: Floats, before: int, after: int) -> Iterator[_Shuffles]:

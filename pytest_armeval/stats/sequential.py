@@ -16,8 +16,8 @@ from pytest_armeval.stats.power import critical_z, tasks_needed
 
 # The part of the tasks at each look, and its share. The last look gets the rest.
 _LOOKS = ((0.2, 0.06), (0.3, 0.06), (0.4, 0.06), (0.5, 0.04), (0.6, 0.04), (0.75, 0.04))
-_HOPELESS_FROM = 0.5
-_HOPELESS_UNDER = 0.1
+_HOPELESS_FROM = 0.4
+_HOPELESS_UNDER = 0.15
 
 
 @dataclass(frozen=True)
@@ -48,14 +48,15 @@ def should_stop(pairs: Sequence[Pair], look: Look, last: Look, level: float) -> 
 
 def _hope(pairs: Sequence[Pair], done: float, level: float) -> float:
     """The predicted chance that the full run would end in any verdict, in either direction."""
-    spread = score_spread(pairs)
     total = math.fsum(pair.delta for pair in pairs)
     # `worse-here` needs only `p_here`, whose yardstick is the noise within tasks: often shorter.
     within = math.fsum(_shuffled_variance(pair) for pair in independent(pairs))
     across = math.fsum(pair.delta**2 for pair in pairs)
-    noise = spread.sd * math.sqrt(len(pairs) / done)
-    bar = critical_z(level) * noise * (math.sqrt(within / across) if within < across else 1)
-    final = NormalDist(total / done, noise * math.sqrt((1 - done) / done))
+    bar = critical_z(level) * math.sqrt(min(within, across) / done)
+    # The pseudo-tasks keep hope alive where few tasks have moved: the rest might yet break.
+    final = NormalDist(
+        total / done, score_spread(pairs).sd * math.sqrt(len(pairs) * (1 - done)) / done
+    )
     return final.cdf(-bar) + 1 - final.cdf(bar)
 
 

@@ -1,0 +1,125 @@
+import random
+from dataclasses import replace
+
+import pytest
+
+from pytest_armeval.report.build import build_report
+from pytest_armeval.report.looks import Looks
+from pytest_armeval.stats.sequential import Look, plan_looks
+from tests.support.runs import make_run, make_trial, passes
+
+NONE, ALL = passes(*[0] * 100), passes(*[3] * 100)
+LEVEL = {"a": passes(*[1, 2] * 50), "b": passes(*[2, 1] * 50)}
+
+
+def played(tables, **options):
+    """The run as a serial runner would leave it."""
+    run = make_run(tables, **{"early_stop": True, **options})
+    place = {task.id: index for index, task in enumerate(run.schedule.tasks)}
+    looks, bought = Looks(run.plan, run.schedule), []
+    for trial in sorted(run.trials, key=lambda trial: place[trial.key.task]):
+        if not looks.unneeded(trial.key):
+            looks.add(trial)
+            bought.append(trial)
+    return replace(run, trials=tuple(bought))
+
+
+def tasks_run(run):
+    arms = [arm.name for arm in run.plan.arms]
+    return [len({t.key.task for t in run.trials if t.key.arm == arm}) for arm in arms]
+
+
+@pytest.mark.parametrize("tasks", [0, 1, 12, 15, 40, 100, 1001])
+def test_the_looks_share_out_exactly_alpha(tasks):
+    looks = plan_looks(tasks, 0.05)
+    assert sum(look.share for look in looks) == pytest.approx(1)
+    assert looks[-1].tasks == tasks
+    assert all(2 ** (1 - look.tasks) <= 0.05 * look.share for look in looks[:-1])
+
+
+def test_a_small_suite_has_no_early_look_and_loses_nothing():
+    assert plan_looks(12, 0.05) == (Look(12, 1),)
+
+
+def test_a_decided_comparison_stops_and_its_p_value_and_interval_pay_for_the_look():
+    run = played({"a": NONE, "b": ALL})
+    assert tasks_run(run) == [20, 20]
+    (row,) = build_report(run).comparisons
+    assert (row.verdict, row.tasks, row.missing, row.stopped_early) == ("better", 20, 0, True)
+    assert row.p == pytest.approx(2**-19 / 0.06)
+    assert row.conclusion.endswith("It stopped after 20 of 100 tasks, once decided.")
+    (plain,) = build_report(make_run({"a": NONE[:20], "b": ALL[:20]})).comparisons
+    assert row.ci[0] < plain.ci[0] - 0.1
+
+
+def test_a_comparison_that_runs_to_the_end_pays_for_the_looks_too():
+    tables = {"a": NONE, "b": NONE[:94] + ALL[:6]}
+    (row,) = build_report(played(tables)).comparisons
+    assert (row.stopped_early, row.p) == (False, pytest.approx(0.03125 / 0.7))
+
+
+def test_a_hopeless_comparison_stops_and_says_what_it_could_have_missed():
+    run = played(LEVEL)
+    assert tasks_run(run) == [40, 40]
+    report = build_report(run)
+    assert report.comparisons[0].conclusion.endswith("100 tasks, as a verdict was unlikely.")
+    assert report.gate.message.endswith("a loss of up to 0.19 could have gone unseen.")
+
+
+def test_a_suite_at_the_ceiling_is_not_given_up_before_its_last_tasks_break():
+    run = played({"a": ALL, "b": ALL[:97] + NONE[:3]})
+    assert build_report(run).comparisons[0].verdict == "worse-here"
+
+
+def test_the_baseline_runs_until_its_last_comparison_stops():
+    run = played({"a": LEVEL["a"], "b": ALL, "c": LEVEL["b"]})
+    assert tasks_run(run) == [40, 20, 40]
+
+
+def test_trials_in_flight_past_the_stop_change_nothing():
+    after = ALL[:20] + [[0, 0, "error"]] * 80
+    tables = {"a": NONE[:20] + ALL[:80], "b": after}
+    serial, everything = build_report(played(tables)), make_run(tables, early_stop=True)
+    shuffled = random.Random(0).sample(everything.trials, len(everything.trials))
+    report = build_report(replace(everything, trials=tuple(shuffled)))
+    assert replace(report, trials=()) == replace(serial, trials=())
+    assert (report.exit_code, report.comparisons[0].verdict) == (0, "better")
+
+
+def test_a_look_waits_for_every_earlier_trial_and_reopens_when_one_is_replaced():
+    run = make_run({"a": NONE, "b": passes(*[3] * 10, *[0] * 90)}, early_stop=True)
+    looks, last = Looks(run.plan, run.schedule), run.schedule.trials[-1]
+    first, *others = (trial for trial in run.trials if int(trial.key.task[1:]) < 20)
+    for trial in others:
+        looks.add(trial)
+    assert not looks.unneeded(last)
+    looks.add(first)
+    assert looks.unneeded(last)
+    assert not looks.unneeded(first.key)
+    for trial in run.trials:
+        if (trial.key.task, trial.key.arm) == ("t0", "b"):
+            looks.add(make_trial(trial.key, 0))
+    assert not looks.unneeded(last)
+
+
+def test_only_tasks_that_were_measured_bring_a_look_nearer():
+    after = [["skipped"] * 3] * 5 + [[None] * 3] * 5 + ALL[:90]
+    run = played({"a": NONE, "b": after}, same={(f"t{n}", "b") for n in range(5, 10)})
+    (row,) = build_report(run).comparisons
+    assert (row.tasks, row.missing, row.stopped_early) == (5 + 19, 5, True)
+
+
+@pytest.mark.parametrize(
+    ("options", "tasks"),
+    [
+        ({"margin": 0.05}, 100),
+        ({"margin": 0.3}, 40),
+        ({"min_score": 0.49}, 100),
+        ({"min_score": 0.1}, 40),
+        ({"gate": "all-pass"}, 100),
+        ({"shard": "1/2"}, 100),
+        ({"early_stop": False}, 100),
+    ],
+)
+def test_it_does_not_stop_while_the_gate_could_still_tip(options, tasks):
+    assert tasks_run(played(LEVEL, **options)) == [tasks, tasks]
