@@ -79,16 +79,19 @@ def _check(name: str, entry: CustomHarness, preflight: Preflight) -> str:
     return digest(entry.command, entry.env, [path.read_bytes().hex() for path in scripts])[:12]
 
 
-def _resolve(entry: CustomHarness) -> tuple[list[str], list[Path]]:
+def _resolve(entry: CustomHarness, workspace: Path | None = None) -> tuple[list[str], list[Path]]:
     """The command, with the first script that lies beside the config named by its full path.
 
-    Other files are left to the workspace: the checkout's copy would bypass the arm.
+    Other files, and a script that the workspace has too, are left to the workspace: the
+    checkout's copy would bypass the arm.
     """
     command = list(entry.command)
     for index, word in enumerate(command):
         path = Path(entry.cwd or ".", word)
         on_path = index == 0 and "/" not in word and path.suffix not in _SCRIPTS
         if not on_path and os.path.isfile(path) and _is_script(path):
+            if workspace and not os.path.isabs(word) and os.path.isfile(workspace / word):
+                break
             command[index] = os.path.abspath(path)
             return command, [Path(command[index])]
     return command, []
@@ -128,7 +131,7 @@ def _ask(name: str, entry: CustomHarness, briefing: Briefing, prompt: str) -> st
         env |= {MCP: f"{workspace.gateway_url}/mcp"} if briefing.tools else {}
     message = prompt if SYSTEM in entry.env else paragraphs(briefing.system, prompt)
     transcript.append({"role": "user", "content": message})
-    command, scripts = _resolve(entry)
+    command, scripts = _resolve(entry, workspace.path)
     result = workspace.run(
         command,
         stdin=message,

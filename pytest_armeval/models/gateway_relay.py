@@ -1,8 +1,8 @@
 """One prompt's requests: each is counted, sent to the cell's provider, streamed back and billed."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +20,7 @@ from pytest_armeval.records import Endpoint
 
 BODY_LIMIT = 64 << 20
 # A program may recover from a failure that it is shown, but not from so many in a row.
-SETBACKS = 4
+SETBACKS = 6
 # The program gets these refusals, as it may compact its context or drop an option and go on.
 _ITS_OWN = (Cause.CONTEXT, Cause.REQUEST, Cause.SETTING)
 _PASSED_HEADERS = (
@@ -37,7 +37,7 @@ class Relay:
     ) -> None:
         self.upstream = UPSTREAMS[route.provider]
         self.heard: dict[int, float] = {}
-        self.answers = 0
+        self._answered = False
         self._models, self._route, self._endpoint, self._tab = models, route, endpoint, tab
         self._max_turns = max_turns
         self._turns = self._setbacks = 0
@@ -55,19 +55,30 @@ class Relay:
         endpoint = self._endpoint_for(target.model or body.get("model"))
         if self._turns >= self._max_turns:
             raise LimitReached(f"no answer after {self._max_turns} model calls")
-        self._turns += 1
+        size = len(await request.read())
+        paid = False
 
         async def send() -> web.StreamResponse:
-            self.heard[id(request)] = time.monotonic()
+            nonlocal paid
+            reading = Reading(target.wire, size)
+            # The provider charges for a request that is dropped before its reply, too.
+            paid, self.heard[id(request)] = True, time.monotonic()
             try:
                 async with await self._post(client, request, target) as reply:
                     if reply.status == 200:
-                        return await self._stream(request, reply, target, endpoint, body)
+                        if self._tab.on_request:
+                            self._tab.on_request(body)
+                        return await self._stream(request, reply, reading)
+                    paid = False
                     text = await reply.text(errors="replace")
             except aiohttp.ClientError as error:
+                paid = False
                 raise Refusal(UNREACHABLE, str(error) or type(error).__name__) from None
             finally:
                 del self.heard[id(request)]
+                if paid:
+                    version = reading.version if endpoint is self._endpoint else None
+                    self._models.bill(endpoint, self._tab, version=version, **reading.tokens())
             refusal = Refusal(reply.status, text, retry_after(reply.headers))
             aside = endpoint is not self._endpoint and refusal.cause is not Cause.PASSING
             if reply.status < 400 or not (aside or refusal.cause in _ITS_OWN):
@@ -75,17 +86,23 @@ class Relay:
             self._set_back(refusal)
             return self._shown(reply.status, text)
 
-        return await self._models.attempt(endpoint, self._tab, send)
+        self._turns += 1
+        try:
+            return await self._models.attempt(endpoint, self._tab, send)
+        finally:
+            if not paid:
+                self._turns -= 1
 
     def _endpoint_for(self, model: object) -> Endpoint:
         """A program may use another model on the side, once the cell's has answered."""
         route = self._route
-        if model == route.model:
+        # Gemini CLI asks for this variant of a model that has one.
+        if model in (route.model, f"{route.model}-customtools"):
             return self._endpoint
-        if not (self.answers and model and isinstance(model, str)):
+        if not (self._answered and model and isinstance(model, str)):
             raise TrialError(
-                f"the harness asked for the model {str(model)[:80]!r}, not the cell's "
-                f"{route.model!r}; make the two agree"
+                f"the harness asked for the model {str(model)[:80]!r} in place of "
+                f"{route.model!r}; name the model that it really uses in the cell"
             )
         return replace(self._endpoint, model=f"{route.provider}/{model}", provider=None, price=None)
 
@@ -107,46 +124,41 @@ class Relay:
         )
 
     async def _stream(
-        self,
-        request: web.Request,
-        reply: aiohttp.ClientResponse,
-        target: Target,
-        endpoint: Endpoint,
-        body: object,
+        self, request: web.Request, reply: aiohttp.ClientResponse, reading: Reading
     ) -> web.StreamResponse:
-        reading = Reading(target.wire, len(await request.read()))
         response = web.StreamResponse(headers={"content-type": reply.content_type})
         try:
-            if self._tab.on_request:
-                self._tab.on_request(body)
-            # Once the program has had a byte, a failure is for it to retry.
-            with suppress(aiohttp.ClientError, ConnectionError):
-                await response.prepare(request)
-                async for piece in _pieces(reply, reading):
-                    self.heard[id(request)] = time.monotonic()
-                    # Before the program can act on the reply, by asking for another model.
-                    self.answers += reading.finished
-                    await response.write(self._scrubbed(piece) if reading.error else piece)
-        finally:
-            version = reading.version if endpoint is self._endpoint else None
-            self._models.bill(endpoint, self._tab, version=version, **reading.tokens())
+            await response.prepare(request)
+            async for piece in _pieces(reply, reading):
+                self.heard[id(request)] = time.monotonic()
+                self._answered |= reading.finished
+                await response.write(self._scrubbed(piece) if reading.error else piece)
+        except (aiohttp.ClientError, ConnectionError):
+            pass  # Once the program has had a byte, only it can try again.
+        except asyncio.CancelledError:
+            # A program may hang up as soon as it has the last event.
+            if not reading.finished:
+                raise
         if reading.finished and not reading.error:
             self._setbacks = 0
-        else:
-            self._set_back(Refusal(400, reading.error or "its reply was cut off"))
-            if request.transport and not reading.error:
-                # A clean end would pass off a part of the reply as the whole.
-                request.transport.close()
+            return response
+        if request.transport and not reading.error:
+            # A clean end would pass off a part of the reply as the whole.
+            request.transport.close()
+        refusal = Refusal(400, reading.error or "its reply was cut off")
+        if refusal.cause is Cause.QUOTA:
+            raise refusal
+        # A reply that the provider broke is no turn of the agent's.
+        self._turns -= 1
+        self._set_back(refusal)
         return response
 
     def _set_back(self, refusal: Refusal) -> None:
-        """A request that the provider failed is no turn of the agent's."""
-        self._turns -= 1
         self._setbacks += 1
-        if self._setbacks >= SETBACKS or refusal.cause is Cause.QUOTA:
+        if self._setbacks >= SETBACKS:
             said = " ".join(self._models.scrub(refusal.message).split())[:300]
             kind = LimitReached if refusal.cause is Cause.CONTEXT else TrialError
-            raise kind(f"{self._endpoint.model} keeps failing ({said}): {refusal.cause.value}")
+            raise kind(f"{self._endpoint.model} failed {SETBACKS} times in a row: {said}")
 
     def _shown(self, status: int, text: str) -> web.Response:
         return web.json_response(text=self._models.scrub(text), status=status)
@@ -169,8 +181,12 @@ async def _pieces(reply: aiohttp.ClientResponse, reading: Reading) -> AsyncItera
         if len(held) > BODY_LIMIT:
             return
     if held:
-        _read_events(bytes(held), reading) if streamed else reading.feed(bytes(held))
-        yield bytes(held)
+        piece = bytes(held)
+        if streamed:
+            _read_events(piece, reading)
+        else:
+            reading.feed(piece)
+        yield piece
 
 
 def _read_events(lines: bytes, reading: Reading) -> None:

@@ -1,11 +1,15 @@
 """The real programs, sandboxed, against a scripted provider."""
 
 import json
+import os
+from dataclasses import replace
 
 import pytest
 
 from pytest_armeval.agents.programs import HARNESSES
+from pytest_armeval.errors import LimitReached, TrialError, UsageError
 from pytest_armeval.records import File, Skill, Tool
+from tests.support.provider import failure
 from tests.support.stage import MODELS, need_program, stage, vendor  # noqa: F401
 from tests.support.vendors import CACHED, INPUT, KEY, OUTPUT
 
@@ -69,3 +73,92 @@ def test_a_program_takes_the_whole_arm_and_continues(name, stage, vendor):
     assert [messages[i]["tool_call_id"] for i in (3, 5)] == [shell["id"], lookup["id"]]
     assert "edited-42" in messages[3]["content"]
     assert "The port is 7431." in messages[5]["content"]
+
+
+def test_a_subscription_token_serves_claude_code(stage, vendor, monkeypatch):
+    need_program("claude-code")
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", KEY)
+    assert stage.start(HARNESS["claude-code"], MODELS["claude-code"])("Hello.") == "ok"
+    [request] = vendor.requests
+    assert request.headers["authorization"] == f"Bearer {KEY}"
+    assert "oauth" in request.headers["anthropic-beta"]
+
+
+def test_a_full_context_fails_the_trial(stage, vendor):
+    need_program("claude-code")
+    vendor.script = lambda request: failure(400, "prompt is too long: 250000 tokens > 200000")
+    with pytest.raises(LimitReached, match="longer than the model's context"):
+        stage.start(HARNESS["claude-code"], MODELS["claude-code"])("Hello.")
+
+
+@pytest.fixture
+def stand_in(stage, tmp_path):
+    """Makes a shell script the sandbox's only `claude` and `opencode`."""
+
+    def stand_in(script):
+        folder = tmp_path / "bin"
+        folder.mkdir()
+        for name in ("claude", "opencode") if script else ():
+            (folder / name).write_text(f"#!/bin/sh\n{script}\n")
+            (folder / name).chmod(0o755)
+        (folder / "sh").symlink_to("/bin/sh")
+        tools = stage.sandbox.toolchain
+        stage.sandbox = replace(
+            stage.sandbox,
+            variables={"PATH": os.fspath(folder)},
+            toolchain=replace(tools, shown=(*tools.shown, folder)),
+        )
+
+    return stand_in
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "Not logged in",
+        '{"type": "result", "subtype": "success", "is_error": true, "result": "Not logged in"}',
+    ],
+)
+def test_exit_0_after_a_login_message_is_an_error(output, stage, stand_in):
+    stand_in(f"echo '{output}'")
+    with pytest.raises(TrialError, match=r"^claude-code failed with exit code 0: Not logged in$"):
+        stage.start(HARNESS["claude-code"], MODELS["claude-code"])("Hello.")
+
+
+def test_a_conversation_from_elsewhere_is_refused(stage):
+    stage.transcript.append({"role": "user", "content": "Earlier."})
+    with pytest.raises(TrialError, match="cannot take up a conversation"):
+        stage.start(HARNESS["codex"], MODELS["codex"])
+
+
+@pytest.mark.parametrize(
+    ("name", "script", "cell", "message"),
+    [
+        (
+            "claude-code",
+            "",
+            {},
+            "claude is not installed.*npm install -g @anthropic-ai/claude-code$",
+        ),
+        ("claude-code", "echo old node >&2; exit 1", {}, r"does not start.*\(old node\)"),
+        ("opencode", "echo 1.2.3", {}, "needs rg in the sandbox"),
+        (
+            "claude-code",
+            "",
+            {"model": "openai/m"},
+            "protocol of openai/m; use a model of anthropic,",
+        ),
+        ("codex", "", {"model": "groq/m"}, "protocol of groq/m; use a model of openai,"),
+        ("gemini", "", {"seed": 0}, "cannot take seed"),
+    ],
+)
+def test_what_cannot_work_is_refused_beforehand(name, script, cell, message, stage, stand_in):
+    stand_in(script)
+    with pytest.raises(UsageError, match=message):
+        stage.check(HARNESS[name], **{"model": MODELS[name], **cell})
+
+
+def test_the_check_gives_the_version(stage, stand_in):
+    stand_in("echo 'Some CLI 1.0.102-beta.1.'")
+    assert stage.check(HARNESS["claude-code"], MODELS["claude-code"]) == "1.0.102-beta.1"

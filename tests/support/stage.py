@@ -32,7 +32,8 @@ MODELS = {
 
 def need_program(harness):
     program = harness.removesuffix("-code")
-    need(shutil.which(program), f"{program} is not installed; see .ci/install-agents")
+    for name in (program, "rg") if program == "opencode" else (program,):
+        need(shutil.which(name), f"{name} is not installed; see .ci/install-agents")
     need_bubblewrap()
 
 

@@ -1,9 +1,11 @@
 """A scripted provider on loopback that streams the protocols of Anthropic, OpenAI and Gemini."""
 
 import json
+import socket
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support.provider import Response
@@ -186,6 +188,16 @@ def encode(event):
         return f"data: {event}\n\n".encode()
     name = f"event: {event['type']}\n" if "type" in event else ""
     return f"{name}data: {json.dumps(event)}\n\n".encode()
+
+
+class UnixConnection(HTTPConnection):
+    """A client of the gateway's socket."""
+
+    def __init__(self, path):
+        super().__init__("gateway")
+        self.sock = socket.socket(socket.AF_UNIX)
+        self.sock.settimeout(30)
+        self.sock.connect(path)
 
 
 class Vendor(ThreadingHTTPServer):

@@ -54,6 +54,7 @@ PROGRAM = Program(
     wires=("messages",),
     loads="CLAUDE.md, and AGENTS.md only where there is no CLAUDE.md",
     skills=".claude/skills",
+    takes_subscription=True,
     launch=_launch,
     read=_read,
 )

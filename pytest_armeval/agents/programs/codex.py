@@ -21,11 +21,13 @@ base_url = "{url}/v1"
 env_key = "GATEWAY_TOKEN"
 wire_api = "responses"
 """
+# A deferred tool stays unseen unless the model happens to search for it.
 _SERVER = """
 [mcp_servers.{name}]
 url = "{url}"
 bearer_token_env_var = "GATEWAY_TOKEN"
 required = true
+omit_tools_from = ["deferred"]
 """
 
 

@@ -20,6 +20,7 @@ def _launch(job: Job) -> Launch:
     options = {"baseURL": f"{job.url}/{version}", "apiKey": job.token}
     config = {
         "share": "disabled",
+        "snapshot": False,
         "small_model": f"{name}/{job.model}",
         "provider": {name: {"npm": package, "options": options, "models": {job.model: {}}}},
         "instructions": [f"{job.home}/{SYSTEM_FILE}"] if job.system else [],
@@ -53,6 +54,8 @@ PROGRAM = Program(
     wires=("messages", "responses", "chat", "gemini"),
     loads="AGENTS.md, and CLAUDE.md only where there is no AGENTS.md",
     skills=".agents/skills",
+    # It would download one, and without it can neither search nor open a skill.
+    needs_ripgrep=True,
     launch=_launch,
     read=_read,
 )

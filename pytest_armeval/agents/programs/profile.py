@@ -55,3 +55,5 @@ class Program:
     launch: Callable[[Job], Launch]
     read: Callable[[Any, Log], None]
     system_file: str = SYSTEM_FILE
+    needs_ripgrep: bool = False
+    takes_subscription: bool = False

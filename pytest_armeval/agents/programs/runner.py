@@ -25,6 +25,7 @@ def harness_of(program: Program) -> Harness:
         start=partial(Session, program),
         check=partial(_check, program),
         uses_gateway=True,
+        takes_subscription=program.takes_subscription,
         loads=program.loads,
     )
 
@@ -32,7 +33,13 @@ def harness_of(program: Program) -> Harness:
 def _check(program: Program, preflight: Preflight) -> str:
     refuse_sampling(preflight)
     check_provider(preflight, program.wires)
-    return _version(program, preflight.sandbox())
+    sandbox = preflight.sandbox()
+    version = _version(program, sandbox)
+    if program.needs_ripgrep and not sandbox.which("rg"):
+        raise UsageError(
+            f"harness {program.name} needs rg in the sandbox; install it with: apt install ripgrep"
+        )
+    return version
 
 
 def _version(program: Program, sandbox: Sandbox) -> str:

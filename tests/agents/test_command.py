@@ -1,0 +1,140 @@
+"""`[harness.<name>]`, in the sandbox."""
+
+import json
+import sys
+
+import pytest
+
+from pytest_armeval.agents.command import custom_harness
+from pytest_armeval.config.settings import CustomHarness
+from pytest_armeval.errors import TrialError, UsageError
+from pytest_armeval.records import Arm, File, Part, Skill, Tool
+from tests.support.provider import completion
+from tests.support.repos import write
+from tests.support.stage import stage, vendor  # noqa: F401
+from tests.support.vendors import KEY
+
+SKILL = Skill("s", "d", "b", (File("SKILL.md", b"b"), File("go", b"echo went", True)), False)
+TOOL = Tool("port", "Finds it.", {"type": "object"})
+CLIENT = """
+import json, os, sys, urllib.request
+
+def post(url, body):
+    headers = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+    return json.load(urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), headers)))
+
+body = {"model": os.environ["ARMEVAL_MODEL"], "messages": [{"role": "user", "content": sys.stdin.read()}]}
+reply = post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body)
+tool = post(os.environ["ARMEVAL_MCP_URL"], {"id": 1, "method": "tools/call", "params": {"name": "port"}})
+print(reply["choices"][0]["message"]["content"], tool["result"]["content"][0]["text"])
+open("env.txt", "w").write(str(dict(os.environ)))
+"""  # noqa: E501
+
+
+def shell(line, *env):
+    return custom_harness("mine", CustomHarness(("sh", "-c", line), env))
+
+
+def beside(stage, *command, env=()):
+    return custom_harness("mine", CustomHarness(command, env, str(stage.repo)))
+
+
+def test_it_gets_the_prompt_the_workspace_and_only_its_own_variables(stage, monkeypatch):
+    monkeypatch.setenv("NAMED", "yes")
+    monkeypatch.setenv("OTHER", "no")
+    ask = stage.start(shell('cat - note.txt; echo "$NAMED$OTHER$OPENAI_API_KEY"', "NAMED"))
+    assert ask("Hello. ") == "Hello. old\nyes"
+    assert stage.transcript == [
+        {"role": "user", "content": "Hello. "},
+        {"role": "assistant", "content": "Hello. old\nyes"},
+    ]
+
+
+def test_a_secret_that_it_prints_is_not_kept(stage, monkeypatch):
+    monkeypatch.setenv("MY_SECRET", "hunter2hunter2")
+    assert stage.start(shell("echo $MY_SECRET", "MY_SECRET"))("") == "[key]"
+
+
+def test_system_text_comes_before_the_prompt(stage):
+    assert stage.start(shell("cat"), system="Be brief.")("Hello.") == "Be brief.\n\nHello."
+
+
+def test_it_may_ask_for_system_text_skills_and_history_as_files(stage):
+    line = 'cat "$ARMEVAL_SYSTEM_FILE" -; "$ARMEVAL_SKILLS_DIR/s/go"; cp "$ARMEVAL_HISTORY_FILE" h'
+    harness = shell(line, "ARMEVAL_SYSTEM_FILE", "ARMEVAL_SKILLS_DIR", "ARMEVAL_HISTORY_FILE")
+    ask = stage.start(harness, system="Be brief. ", skills=(SKILL,))
+    assert [ask("One. "), ask("Two. ")] == ["Be brief. One. went", "Be brief. Two. went"]
+    assert json.loads(stage.workspace.read("h")) == stage.transcript[:2]
+    assert stage.workspace.changed_files() == ["h"]
+
+
+def test_a_link_left_in_the_home_is_not_written_through(stage, tmp_path):
+    line = f'ln -sf {tmp_path}/outside "$ARMEVAL_HISTORY_FILE"'
+    ask = stage.start(shell(line, "ARMEVAL_HISTORY_FILE"))
+    ask("One.")
+    with pytest.raises(TrialError, match=r"cannot write ~/\.agent/history\.json"):
+        ask("Two.")
+    assert not (tmp_path / "outside").exists()
+
+
+def test_a_second_prompt_is_refused_unless_it_reads_the_history(stage):
+    ask = stage.start(shell("cat"))
+    ask("One.")
+    with pytest.raises(TrialError, match=r"cannot continue .*\$ARMEVAL_HISTORY_FILE"):
+        ask("Two.")
+
+
+def test_a_command_that_fails_is_an_error(stage):
+    with pytest.raises(TrialError, match=r"^\[harness.mine\] failed with exit code 3: no login$"):
+        stage.start(shell("echo no login >&2; exit 3"))("")
+
+
+def test_a_script_beside_the_config_reaches_model_and_tools_with_no_real_key(stage, vendor):
+    write(stage.repo, {".gitignore": "agent.py", "agent.py": CLIENT})
+    vendor.play(completion("Hi.", tokens=(70, 7)))
+    harness = beside(stage, sys.executable, "agent.py", env=("OPENAI_API_KEY", "ARMEVAL_MCP_URL"))
+
+    assert stage.start(harness, "openai/m", tools=(TOOL,))("Hello.") == "Hi. The port is 7431."
+
+    assert vendor.requests[0].headers["authorization"] == f"Bearer {KEY}"
+    assert stage.tab.usage.tokens == 77
+    assert KEY not in stage.workspace.read("env.txt")
+
+
+def test_the_checkout_never_stands_in_for_the_workspace(stage):
+    harness = beside(stage, "sh", "agent.sh", "AGENTS.md")
+    ask = stage.start(harness, files={"agent.sh": 'echo committed; cat "$1" || echo absent'})
+    write(stage.repo, {"agent.sh": "echo edited", "AGENTS.md": "on disk"})
+    assert ask("") == "committed\nabsent"
+
+
+def test_editing_the_script_changes_the_version(stage):
+    harness = beside(stage, "sh", "agent.sh")
+    versions = []
+    for text in ("echo 1", "echo 1", "echo 2"):
+        write(stage.repo, {"agent.sh": text})
+        versions.append(stage.check(harness))
+    assert versions[0] == versions[1] != versions[2]
+
+
+def arm(**part):
+    return [Arm("a", "given", (Part("a", **part),))]
+
+
+@pytest.mark.parametrize(
+    ("command", "env", "cell", "message"),
+    [
+        ("absent-agent", (), {}, "the sandbox has no program 'absent-agent'"),
+        ("./agent.sh", (), {}, "agent.sh is not executable"),
+        ("cat", ("NOT_SET",), {}, "env names NOT_SET, which is not set"),
+        ("cat", (), {"temperature": 0.0}, "cannot take temperature"),
+        ("cat", (), {"model": "local/m"}, "does not speak the protocol of local/m"),
+        ("cat", (), {"arms": arm(skills=(SKILL,))}, "skills of arm given.*ARMEVAL_SKILLS_DIR"),
+        ("cat", (), {"arms": arm(tools=(TOOL,))}, "tools of arm given.*ARMEVAL_MCP_URL"),
+        ("cat", ("ARMEVAL_MCP_URL",), {"arms": arm(tools=(TOOL,))}, "give cell cell a model"),
+    ],
+)
+def test_what_it_cannot_take_is_refused_beforehand(command, env, cell, message, stage):
+    write(stage.repo, {"agent.sh": "echo"})
+    with pytest.raises(UsageError, match=message):
+        stage.check(beside(stage, command, env=env), **cell)

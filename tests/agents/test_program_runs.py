@@ -1,0 +1,148 @@
+"""Whole runs, through pytest, with a real program as the cell's harness."""
+
+import json
+import re
+
+import pytest
+
+from tests.support.provider import failure
+from tests.support.repos import write
+from tests.support.sandboxes import need_bubblewrap
+from tests.support.stage import MODELS, need_program, vendor  # noqa: F401
+from tests.support.suite import ARMS, FIX, STALE
+from tests.support.vendors import INPUT, KEY, OUTPUT
+
+TASK = {
+    "evals/value/task.yaml": "prompt: Set VALUE to 2.\ngrader: sh secret_check.sh\n",
+    "evals/value/hidden/secret_check.sh": "grep -qx 'VALUE = 2' app.py\n",
+}
+ASK = "def test_asks(agent):\n    assert agent.run('How do I test?').text == 'ok'\n"
+SKILL = (
+    "---\nname: notes\ndescription: Drafts the notes for a release.\n---\nBegin with the date.\n"
+)
+
+
+@pytest.fixture
+def use(suite, vendor):
+    def use(harness, **settings):
+        need_program(harness)
+        model = MODELS[harness]
+        suite.configure(harness=harness, model=model, api_base=vendor.api_base(model), **settings)
+
+    return use
+
+
+def stored(suite):
+    files = (path for path in (suite.path / ".armeval").rglob("*") if path.is_file())
+    return "\n".join(path.read_text(errors="replace") for path in files)
+
+
+@pytest.mark.parametrize("harness", MODELS)
+def test_it_passes_a_hidden_grader_and_never_sees_the_key(harness, suite, vendor, use):
+    use(harness)
+    suite.write(TASK)
+    look = f"grep -rlsI {KEY[:10]}'{KEY[10:]}' . ~/.c[lo]* ~/.gemini /proc/self/environ; env | grep -c {KEY[3:]}"
+    vendor.play(
+        lambda request: request.shell(f"echo 'VALUE = 2' > app.py; echo saw-$(ls)-$({look})-"),
+        "It is done.",
+    )
+
+    outcome = suite.run("--arm=baseline", "evals")
+
+    assert (outcome.code, outcome.statuses) == (0, ["passed"]), outcome.text
+    assert outcome.trials[0]["tokens"] == 2 * (INPUT + OUTPUT)
+    assert "saw-AGENTS.md app.py pytest.ini-0-" in vendor.requests[1].text
+    assert all(KEY in str(request.headers) for request in vendor.requests)
+    assert KEY not in stored(suite) + outcome.text
+    assert re.fullmatch(r"\d+\.\d+\.\d+", outcome.report["cells"][0]["version"])
+
+
+def test_claude_code_gets_a_patch_to_claude_md_and_not_one_to_agents_md(suite, use):
+    use("claude-code")
+    suite.commit({"CLAUDE.md": STALE})
+    suite.tests(ASK)
+
+    ignored = suite.run(ARMS)
+    suite.write({"fix.diff": FIX.replace("AGENTS", "CLAUDE")})
+    read = suite.run(ARMS)
+
+    def delivered(outcome):
+        return [trial["delivered"] for trial in outcome.trials if "patch" in trial["arm"]]
+
+    assert (delivered(ignored), ignored.code) == ([False], 1), ignored.text
+    assert "AGENTS.md only where there is no CLAUDE.md" in ignored.prose
+    assert (delivered(read), read.code) == ([True], 0), read.text
+
+
+def test_a_program_that_would_loop_for_ever_fails_at_the_turn_limit(suite, vendor, use):
+    use("codex", max_iterations=3)
+    suite.tests(ASK)
+    vendor.script = lambda request: request.shell(f"echo round-$(({request.number}+1))")
+
+    outcome = suite.run("--arm=baseline")
+
+    assert (outcome.statuses, len(vendor.requests)) == (["failed"], 3), outcome.text
+    assert "no answer after 3 model calls" in outcome.trials[0]["error"]
+    assert "round-3" in stored(suite)
+
+
+def test_a_program_that_would_loop_for_ever_stops_at_the_budget(suite, vendor, use):
+    use("claude-code", price="1000,0", budget=2.5)
+    suite.tests(ASK)
+    vendor.script = lambda request: request.shell("true")
+
+    outcome = suite.run("--arm=baseline")
+
+    assert (outcome.code, outcome.statuses, len(vendor.requests)) == (2, ["skipped"], 3)
+
+
+def test_a_wrong_key_stops_the_run_after_one_request(suite, vendor, use):
+    use("claude-code", repeats=3)
+    suite.tests(ASK)
+    vendor.script = lambda request: failure(401, f"invalid x-api-key {KEY}")
+
+    outcome = suite.run("--arm=baseline")
+
+    assert len(vendor.requests) == 1
+    assert outcome.code != 0
+    assert outcome.prose.count("check the key") == 1, outcome.text
+    assert KEY not in stored(suite) + outcome.text
+
+
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "none"])
+def test_guidance_in_the_users_home_or_above_reaches_no_arm(sandbox, suite, vendor, use):
+    use("claude-code", sandbox=sandbox)
+    # pytester makes the folder above the repository the home folder.
+    write(suite.path.parent, {".claude/CLAUDE.md": "From the home.", "CLAUDE.md": "From above."})
+    suite.tests(ASK)
+
+    assert suite.run("--arm=baseline").statuses == ["passed"]
+
+    [request] = vendor.requests
+    assert STALE.strip() in request.text
+    assert not re.search("From the home|From above", request.text)
+
+
+def test_the_baseline_lacks_a_skill_under_test_that_the_base_has(suite, vendor, use):
+    use("claude-code")
+    suite.commit({".claude/skills/notes/SKILL.md": SKILL})
+    suite.tests(ASK)
+
+    outcome = suite.run("--arm=baseline,skill:.claude/skills/notes")
+
+    assert outcome.statuses == ["passed", "passed"], outcome.text
+    has_it = ["Drafts the notes" in request.text for request in vendor.requests]
+    assert sorted(has_it) == [False, True]
+
+
+def test_a_custom_harness_with_no_model_passes_a_hidden_grader(suite):
+    need_bubblewrap()
+    command = json.dumps(["sh", "evals/agent.sh"])
+    suite.configure(
+        f"[harness.mine]\ncommand = {command}", harness="mine", model=None, api_base=None
+    )
+    suite.write({**TASK, "evals/agent.sh": "grep -q VALUE && echo 'VALUE = 2' > app.py"})
+
+    outcome = suite.run("--arm=baseline", "evals")
+
+    assert (outcome.code, outcome.statuses) == (0, ["passed"]), outcome.text
