@@ -1,9 +1,11 @@
 """One request to a provider, through litellm."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from pytest_armeval.models import loop
 from pytest_armeval.models.completion import Completion
 from pytest_armeval.models.failures import UNREACHABLE, UNUSABLE, Refusal, retry_after
 from pytest_armeval.models.library import litellm
@@ -23,6 +25,16 @@ async def ask(route: Route, call: Call) -> Completion:
     library = litellm()
     import httpx
 
+    extras = _extras(route, call)
+    if call.seed is not None:
+        # litellm refuses other settings that a model cannot take, but drops this one silently.
+        path, _ = library.main.responses_api_bridge_check(
+            route.model, route.provider, tools=extras.get("tools"), api_base=route.api_base
+        )
+        if path.get("mode") == "responses":
+            raise Refusal(UNUSABLE, "it is called through the Responses API, which takes no seed")
+    # Other providers may block while a request is built, as when they fetch a token.
+    loop.unthreaded.set(route.provider in ("openai", "anthropic"))
     try:
         response = await library.acompletion(
             model=f"{route.provider}/{route.model}",
@@ -37,7 +49,7 @@ async def ask(route: Route, call: Call) -> Completion:
             max_retries=0,
             caching=False,
             cache={"no-cache": True, "no-store": True},
-            **_extras(route, call),
+            **extras,
         )
         return _completion(response, call)
     except Exception as error:
@@ -103,7 +115,7 @@ def _refusal(error: Exception) -> Refusal:
     # Routers report a passing failure inside a 200. For the rest, another try only costs more.
     status = getattr(error, "status_code", UNUSABLE)
     # litellm's advice to drop a setting is of no use to our users.
-    message = str(error).partition(" To drop ")[0]
+    message = re.sub(r"^litellm\.\w+: ", "", str(error)).partition(" To drop ")[0]
     return Refusal(status if status == 429 or status > 500 else UNUSABLE, message)
 
 

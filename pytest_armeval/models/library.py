@@ -23,6 +23,8 @@ _ENVIRONMENT = {
     # and without this it loads a .env file into the process.
     "LITELLM_MODE": "PRODUCTION",
 }
+# A call makes thousands of objects, so Python's default would collect several times in each.
+_OBJECTS_PER_COLLECTION = 20_000
 _importing = threading.Lock()
 _quiet = ContextVar("quiet", default=False)
 
@@ -84,6 +86,7 @@ def _uncollected() -> Iterator[None]:
     try:
         yield
         gc.freeze()
+        gc.set_threshold(max(gc.get_threshold()[0], _OBJECTS_PER_COLLECTION))
     finally:
         if collecting:
             gc.enable()

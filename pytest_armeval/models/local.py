@@ -52,7 +52,7 @@ class LocalModel:
         )
         try:
             response = self._runner.send_chat_completion_request(request)
-        except ValueError as error:
+        except (ValueError, TypeError) as error:
             raise Refusal(UNUSABLE, str(error)) from None
         assert isinstance(response, mistralrs.ChatCompletionResponse)
         choice, usage = response.choices[0], response.usage

@@ -168,8 +168,8 @@ class Traffic:
         message = f"{endpoint.model} {said}; {cause.value}"
         if cause is Cause.CONTEXT:
             raise LimitReached(message) from None
-        # From a model that has answered before, a 403 or a 400 is about this request alone.
-        doubtful = cause is Cause.SETTING or refusal.status == 403
+        # From a model that has answered before, a 400 or a 403 may be about this request alone.
+        doubtful = refusal.status not in (401, 404)
         if cause in (Cause.KEY, Cause.MODEL, Cause.SETTING) and not (doubtful and lane.answers):
             self.break_run(message)
         if cause is Cause.QUOTA or (cause is Cause.UNREACHABLE and not alive):

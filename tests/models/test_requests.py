@@ -56,8 +56,9 @@ def test_sends_each_setting_that_was_set(models, provider):
     assert (body["temperature"], body["seed"], body["max_tokens"]) == (0, 0, 7)
 
 
-def test_a_setting_that_the_model_cannot_take_stops_the_run_unspent(models, provider):
-    assert isinstance(outcome(models, call_to(provider, model=CLAUDE, seed=1)), TrialError)
+@pytest.mark.parametrize("model", [CLAUDE, "openai/responses/m"])
+def test_a_setting_that_the_model_cannot_take_stops_the_run_unspent(models, provider, model):
+    assert isinstance(outcome(models, call_to(provider, model=model, seed=1)), TrialError)
     assert "seed" in models.broken
     assert models.broken.endswith("remove that setting, or choose another model")
     assert provider.requests == []
