@@ -111,6 +111,18 @@ def test_retry_after_is_obeyed_and_only_the_answer_is_billed(models, provider, p
     assert (tab.usage.calls, len(seen)) == (1, 1)
 
 
+def test_a_rate_limit_is_outwaited_while_other_calls_get_through(models, pauses):
+    endpoint = Endpoint("openai/m")
+
+    async def send():
+        await models.attempt(endpoint, Tab(), lambda: asyncio.sleep(0))
+        if len(pauses) < 30:
+            raise Refusal(429, "slow down")
+        return "ok"
+
+    assert models.run(models.attempt(endpoint, Tab(), send)) == "ok"
+
+
 def test_a_retry_after_of_hours_is_not_waited_for(models, provider, pauses):
     provider.script = lambda request: failure(429, Retry_After=7200)
     assert type(outcome(models, call_to(provider))) is TrialError
