@@ -70,6 +70,13 @@ def test_a_container_that_cannot_work_is_refused(only_program, tmp_path, setting
         choose_sandbox(settings, [], tmp_path)
 
 
+def test_of_two_engines_the_one_with_the_image_is_taken(only_program, tmp_path):
+    only_program("podman", "test $1 = info")
+    only_program("docker", "echo sha256:abc; printf armeval-started >&2")
+    sandbox = choose_sandbox(Settings(image="local"), [], tmp_path)
+    assert (sandbox.engine, sandbox.image) == (str(tmp_path / "bin/docker"), "sha256:abc")
+
+
 def test_a_dockerfile_is_built_once_and_sees_no_file(podman_image, tmp_path):
     dockerfile, scratch = tmp_path / "Dockerfile", tmp_path / "scratch"
     write(tmp_path, {"Dockerfile": f"FROM {podman_image}\nCOPY . /copied/\nENV BUILT=once\n"})

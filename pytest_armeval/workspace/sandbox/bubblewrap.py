@@ -42,7 +42,7 @@ class Bubblewrap(Sandbox):
             (inside.home, ["--bind", host.home]),
             (inside.workspace, ["--bind", host.workspace]),
             (host.workspace, ["--bind", host.workspace]),
-            *((path, ["--ro-bind-try", path]) for path in shown),
+            *((path, ("--ro-bind-try", path)) for path in shown),
             *(
                 (path, ("--tmpfs",) if path.is_dir() else ("--ro-bind", os.devnull))
                 for path in self.toolchain.masked

@@ -6,6 +6,7 @@ import os
 import secrets
 import shlex
 import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -114,8 +115,7 @@ def _mount(source: Path, target: Path, *flags: str) -> str:
 
 def open_container(image: str, network: bool, scratch: Path) -> Container:
     """Raises TrialError with the cause and the fix if it does not work here."""
-    engine = _find_engine()
-    image_id = _build(engine, image, scratch) if os.path.isfile(image) else _pull(engine, image)
+    engine, image_id = _find_image(image, scratch)
     # Under a rootless engine, it is the container's root who owns this user's files.
     for user in dict.fromkeys([f"{os.getuid()}:{os.getgid()}", "0:0"]):
         sandbox = Container(engine=engine, image=image_id, user=user, network=network)
@@ -132,25 +132,35 @@ def _ask(*argv: str, seconds: float = 3600) -> Result:
     return run_process(Launch(argv, os.environ), countdown(seconds))[0]
 
 
-def _find_engine() -> str:
-    failure = "neither Podman nor Docker is installed; install one"
+def _working_engines() -> Iterator[str]:
+    """At least one."""
+    failure: str | None = "neither Podman nor Docker is installed; install one"
     for engine in filter(None, map(shutil.which, ("podman", "docker"))):
         info = _ask(engine, "info", seconds=60)
         if info.ok:
-            return engine
-        failure = f"`{Path(engine).name} info` failed ({info.gist}); start that engine"
-    raise TrialError(failure)
+            failure = None
+            yield engine
+        elif failure:
+            failure = f"`{Path(engine).name} info` failed ({info.gist}); start that engine"
+    if failure:
+        raise TrialError(failure)
 
 
-def _pull(engine: str, image: str) -> str:
-    inspect = (engine, "image", "inspect", "--format={{.Id}}", "--", image)
-    found = _ask(*inspect)
-    if not found.ok:
-        pulled = _ask(engine, "pull", "--", image)
-        found = _ask(*inspect) if pulled.ok else pulled
+def _find_image(image: str, scratch: Path) -> tuple[str, str]:
+    """The engine and the image's id. Of two engines, it is the one that has the image already."""
+    inspect = ("image", "inspect", "--format={{.Id}}", "--", image)
+    engines = []
+    for engine in _working_engines():
+        if os.path.isfile(image):
+            return engine, _build(engine, image, scratch)
+        if (found := _ask(engine, *inspect)).ok:
+            return engine, found.stdout.strip()
+        engines.append(engine)
+    pulled = _ask(engines[0], "pull", "--", image)
+    found = _ask(engines[0], *inspect) if pulled.ok else pulled
     if not found.ok:
         raise TrialError(f"the image {image} is no Dockerfile and cannot be pulled: {found.gist}")
-    return found.stdout.strip()
+    return engines[0], found.stdout.strip()
 
 
 def _build(engine: str, dockerfile: str, scratch: Path) -> str:
