@@ -21,9 +21,9 @@ def _no_step_summary(monkeypatch):
 
 
 @pytest.fixture
-def suite(pytester, provider):
+def suite(pytester, provider, monkeypatch):
     """A git repository with guidance, whose runs use the scripted provider."""
-    return Suite(pytester, provider)
+    return Suite(pytester, provider, monkeypatch)
 
 
 @pytest.fixture

@@ -11,14 +11,12 @@ from pytest_armeval.config.load import Loaded
 from pytest_armeval.config.settings import Settings
 from pytest_armeval.errors import UsageError
 from pytest_armeval.records import Plan
-from pytest_armeval.report.formats import wanted_copies
+from pytest_armeval.report.formats import FORMATS, wanted_copies
 from pytest_armeval.runner.site import Site
 from pytest_armeval.store import new_run_id
 
 # These change how a run goes, but not what a trial measures, so a resume may set them anew.
-_FREE_ON_RESUME = frozenset(
-    ["resume", "budget", "concurrency", "keep_workspaces", "tracebacks", "json", "markdown", "html", "csv"]
-)
+_FREE_ON_RESUME = {"resume", "budget", "concurrency", "keep_workspaces", "tracebacks", *FORMATS}
 
 
 def make_plan(loaded: Loaded, site: Site, pinner: Pinner, args: Sequence[str]) -> Plan:

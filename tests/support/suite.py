@@ -71,13 +71,16 @@ class Outcome:
 
 
 class Suite:
-    def __init__(self, pytester, provider):
+    def __init__(self, pytester, provider, monkeypatch):
         self.pytester, self.provider, self.path = pytester, provider, pytester.path / "repo"
         self.provider.script = parrot
         commit(self.path, {"AGENTS.md": STALE, "app.py": "VALUE = 1\n", "pytest.ini": "[pytest]\n"})
         self.write({"fix.diff": FIX})
         self.configure()
-        pytester._monkeypatch.chdir(self.path)
+        monkeypatch.chdir(self.path)
+        # Other plugins that are installed would slow every run, and one shuffles.
+        monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+        monkeypatch.setenv("PYTEST_PLUGINS", "xdist.plugin,pytest_armeval.plugin")
 
     def configure(self, extra="", **settings):
         """Write armeval.toml. A setting of None is left out."""
