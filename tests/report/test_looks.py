@@ -123,3 +123,28 @@ def test_only_tasks_that_were_measured_bring_a_look_nearer():
 )
 def test_it_does_not_stop_while_the_gate_could_still_tip(options, tasks):
     assert tasks_run(played(LEVEL, **options)) == [tasks, tasks]
+
+
+def test_a_floor_that_rests_on_borrowed_scores_waits_for_every_task():
+    assert tasks_run(played(LEVEL, min_score=0.1, same={("t0", "b")})) == [100, 100]
+
+
+def test_p_alone_decides_nothing_and_both_tests_pay_for_the_look():
+    before, after = passes(*[1] * 100), passes(*[2, 2, 2, 1] * 25)
+    (row,) = build_report(played({"a": before, "b": after})).comparisons
+    (plain,) = build_report(make_run({"a": before[:30], "b": after[:30]})).comparisons
+    assert (row.tasks, row.verdict) == (30, "better")
+    assert row.p_here == pytest.approx(plain.p_here / 0.06)
+    assert row.measures[0].ci == row.ci
+
+
+def test_tasks_that_swing_both_ways_are_not_hopeless_while_worse_here_is_in_reach():
+    before, after = (
+        passes(*[3, 0] * 25, *[3, 3, 0, 3, 0] * 10),
+        passes(*[0, 3] * 25, *[0, 0, 3, 0, 3] * 10),
+    )
+    assert build_report(played({"a": before, "b": after})).comparisons[0].verdict == "worse-here"
+
+
+def test_nothing_is_hopeless_before_two_fifths_of_the_tasks():
+    assert tasks_run(played(LEVEL, alpha=0.001)) == [40, 40]

@@ -129,3 +129,10 @@ def test_across_runs_refuses_what_it_cannot_pair():
     ]:
         with pytest.raises(UsageError, match=message):
             across_runs((run, "a"), other)
+
+
+def test_rules_about_the_whole_run_wait_for_the_merge():
+    tables = {"a": [[0, "error"], [1, 1]], "b": [[0, 0], [1, 1]]}
+    shards = [shard(part, 2, tables, min_score=0.5, max_errors=0.2) for part in (1, 2)]
+    assert [build_report(run).exit_code for run in shards] == [0, 0]
+    assert build_report(merge_runs(shards)).summaries[1].score == 0.5
