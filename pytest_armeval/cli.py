@@ -6,6 +6,7 @@ import io
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NoReturn
 
@@ -23,6 +24,7 @@ from pytest_armeval.store import FOLDER, Store
 
 _RUN = "an id or the start of one, `last`, or a run's folder"
 _MINING_SETTINGS = ("setup", "budget", "api_base", "price", "repo", "eval_dir", "sandbox", "image")
+_TAKE_A_PATH = ("--deselect", "--ignore", "--ignore-glob", "--rootdir", "--confcutdir", "-c", "-k")
 # With no config, the store is in pytest's rootdir, which these files mark.
 _ROOT_SIGNS = (FOLDER, "pytest.toml", "pytest.ini", "pyproject.toml", "tox.ini", "setup.py")
 
@@ -102,21 +104,30 @@ def _show(lines: Iterable[str]) -> None:
 def _run(args: list[str]) -> NoReturn:
     parser = _Parser(prog="armeval run", add_help=False, allow_abbrev=False)
     add_flags(parser.add_argument)
-    flags = given_flags(parser.parse_known_args(args)[0])
+    known, rest = parser.parse_known_args(args)
+    flags = given_flags(known)
     # A subject file and a stored run bring their own paths.
-    if not {"subject", "resume"} & flags.keys() and not {"-h", "--help"} & set(args):
-        folder = _project(
-            {key: flags[key] for key in {"eval_dir"} & flags.keys()}
-        ).settings.eval_dir
-        if not os.path.isdir(folder):
+    if not {"subject", "resume"} & flags.keys() and not {"-h", "--help"} & set(rest):
+        placing = {key: flags[key] for key in flags if key == "eval_dir"}
+        folder = Path(_project(placing).settings.eval_dir)
+        if not folder.is_dir():
             raise UsageError(f"there is no eval folder {folder}; run `armeval init`")
         if not {"arm", *MODES} & flags.keys():
-            raise UsageError(
-                "no arms are given; pass --arm, as in --arm guidance:none,guidance:raw"
-            )
-        args = [os.path.relpath(folder), *args]
+            raise UsageError("no arms are given; pass --arm, such as guidance:none,guidance:raw")
+        if not _selects_within(folder, rest):
+            args = [os.path.relpath(folder), *args]
     # A new process, as pytest warns about a plugin that was imported before it started.
     os.execv(sys.executable, [sys.executable, "-P", "-m", "pytest", *args])
+
+
+def _selects_within(folder: Path, args: Sequence[str]) -> bool:
+    """Whoever names some tasks by path does not mean to pay for the whole folder as well."""
+    return any(
+        Path(os.path.abspath(arg.partition("::")[0])).is_relative_to(folder)
+        and os.path.exists(arg.partition("::")[0])
+        and before not in _TAKE_A_PATH
+        for before, arg in pairwise(["", *args])
+    )
 
 
 def _init(_: argparse.Namespace) -> int:

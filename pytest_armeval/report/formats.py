@@ -3,6 +3,7 @@
 import functools
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
@@ -46,7 +47,7 @@ def check_writable(copies: Mapping[str, str]) -> None:
         if other != key:
             raise UsageError(f"the {other} and {key} reports would both go to {name}; rename one")
         try:
-            _try_writing(Path(name).absolute())
+            _try_writing(Path(name))
         except OSError as error:
             raise UsageError(_unwritable(key, name, error)) from None
 
@@ -88,7 +89,7 @@ def _render(report: Report, read: Callable[[TrialKey], Details], paths: dict[str
         return latest(TrialKey(trial.task, trial.arm, trial.cell, trial.repeat))
 
     with ExitStack() as stack:
-        files = [stack.enter_context(path.open("wb")) for path in paths.values()]
+        files = [stack.enter_context(path.open("wb", buffering=1 << 20)) for path in paths.values()]
         for pieces in zip_longest(*(FORMATS[key][1](report, details) for key in paths)):
             for file, piece in zip(files, pieces, strict=True):
                 if piece:
@@ -103,11 +104,13 @@ def _copy(draft: Path, target: Path) -> None:
 
 
 def _try_writing(path: Path) -> None:
-    if not path.exists():
+    try:
+        # Opening a pipe would end its reader's input.
+        if not stat.S_ISFIFO(path.stat().st_mode):
+            path.open("ab").close()
+    except FileNotFoundError:
         nearest = next(folder for folder in path.resolve().parents if folder.exists())
         tempfile.TemporaryFile(dir=nearest).close()
-    elif not path.is_fifo():
-        path.open("ab").close()
 
 
 def _unwritable(key: str, name: str, error: OSError) -> str:

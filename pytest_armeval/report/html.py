@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from importlib.resources import files
+from itertools import chain
 from string import Template
 from typing import Any
 
@@ -15,7 +16,7 @@ from pytest_armeval.report.model import Report, TrialRow
 from pytest_armeval.report.text import shorten
 
 # Characters of the trials' text. Each trial gets an even share of what the page has left.
-PAGE_LIMIT = 40_000_000
+PAGE_LIMIT = 30_000_000
 _SHARES = (1000, 500_000)
 _SHORTEST_MESSAGE = 300
 _GAP = "\n[... cut; details.jsonl has it all ...]\n"
@@ -79,9 +80,12 @@ def _data(report: Report) -> dict[str, object]:
 
 def _text(details: Details, share: int) -> list[_Piece]:
     """The transcript gets what the result leaves, and a long one loses its middle messages."""
+    result = list(_result(details))
     messages = [piece for message in details.transcript for piece in _message(message)]
+    if _size(result + messages) <= share:
+        return result + messages
     reserved = min(_size(messages), share // 3)
-    result = _fitted(list(_result(details)), share - reserved)
+    result = _fitted(result, share - reserved)
     left = max(share - _size(result), 0)
     ends = left // _SHORTEST_MESSAGE // 2
     if _size(messages) > left and len(messages) > 2 * ends + 1:
@@ -90,7 +94,7 @@ def _text(details: Details, share: int) -> list[_Piece]:
 
 
 def _size(pieces: list[_Piece]) -> int:
-    return sum(len(kind) + len(title) + len(text) for kind, title, text in pieces)
+    return sum(map(len, chain.from_iterable(pieces)))
 
 
 def _result(details: Details) -> Iterator[_Piece]:
@@ -111,7 +115,7 @@ def _message(message: Message) -> Iterator[_Piece]:
     role = str(message.get("role"))
     if content := message.get("content"):
         parts = content if isinstance(content, list) else [content]
-        yield "message", role, "\n".join(_field(part, "text") for part in parts)
+        yield "message", role, "\n".join([_field(part, "text") for part in parts])
     for call in message.get("tool_calls") or ():
         function = call.get("function", call)
         yield "message", f"{role} calls {function.get('name')}", _field(function, "arguments")

@@ -144,7 +144,7 @@ def _question(root: Path, stacks: list[_Stack]) -> str:
         "# your guidance should settle.\n"
         "- id: first\n"
         f"  question: {question}\n"
-        f"  regex: {json.dumps('|'.join(answers))}\n"
+        f"  regex: {json.dumps('|'.join(answers), ensure_ascii=False)}\n"
     )
 
 

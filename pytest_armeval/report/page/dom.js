@@ -1,4 +1,6 @@
-// The scripts in this folder are joined into one module, with this one first.
+// The scripts in this folder are joined into one, with this one first. It runs before the trials'
+// text has loaded, so that a large page shows at once.
+"use strict";
 
 const { report, fields, trials, names, sections, spending, errors, scorecard } = embedded("data");
 
@@ -6,11 +8,12 @@ function embedded(id) {
   return JSON.parse(document.getElementById(id).textContent);
 }
 
-// Controls and the marks that reverse the direction of text are spelled out, as in a terminal.
+// As `plain` in text.py, but done here for the little that is looked at.
 function visible(text) {
-  const unsafe = /[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
+  const unsafe = /[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]/gu;
   const spelled = (mark) => {
     const code = mark.charCodeAt(0).toString(16).padStart(2, "0");
+    if (mark === "\r") return "\\r";
     return (code.length > 2 ? "\\u" : "\\x") + code;
   };
   return String(text).replaceAll("\r\n", "\n").replace(unsafe, spelled);

@@ -11,6 +11,7 @@ const PARTS = {
 const arms = report.arms.map((arm) => arm.name);
 const tasks = new Map(report.tasks.map((task) => [task.id, task]));
 const dialog = h("dialog", { "aria-labelledby": "shown-task" });
+const loaded = new Promise((done) => document.addEventListener("DOMContentLoaded", done));
 const folded = new Set(["message"]);
 
 // A cell's tasks, each with its trials and its change under every arm. Changed tasks come first,
@@ -112,7 +113,8 @@ function moveFocus(event) {
   next.querySelector("button").focus();
 }
 
-function showTask(rows, position, repeat) {
+async function showTask(rows, position, repeat) {
+  await loaded;
   const row = rows[position];
   const repeats = [...new Set(row.trials.map((trial) => trial.repeat))].sort((a, b) => a - b);
   const of = (n) => arms.map((arm) => row.trials.find((t) => t.arm === arm && t.repeat === n));
