@@ -54,9 +54,10 @@ def _make_image(config):
     patch = cleanup.enter_context(pytest.MonkeyPatch.context())
     patch.setenv("CONTAINERS_CONF", str(folder / "containers.conf"))
     _pack(folder / "image.tar")
-    made = _podman("import", "--quiet", "--change=ENV PATH=/usr/bin", folder / "image.tar")
+    name = f"localhost/armeval-test:{os.getpid()}"
+    made = _podman("import", "--quiet", "--change=ENV PATH=/usr/bin", folder / "image.tar", name)
     need(made.returncode == 0, f"podman does not work: {made.stderr}")
-    cleanup.callback(_podman, "rmi", "--force", made.stdout.strip())
+    cleanup.callback(_podman, "rmi", "--force", name)
     return made.stdout.strip()
 
 

@@ -89,4 +89,4 @@ def test_a_dockerfile_is_built_once_and_sees_no_file(podman_image, tmp_path):
         with pytest.raises(UsageError, match="Dockerfile did not build"):
             choose_sandbox(Settings(sandbox="container", image=str(dockerfile)), [], tmp_path)
     finally:
-        subprocess.run(["podman", "rmi", "--no-prune", image], capture_output=True, check=False)
+        subprocess.run(["podman", "rmi", image], capture_output=True, check=False)

@@ -112,7 +112,15 @@ class _Miner:
         self.thin: set[Path] = set()
 
     def try_commit(self, commit: Commit) -> Path | Dropped:
-        draft = self._scratch / commit.id
+        own = self._scratch / commit.id
+        try:
+            return self._make_task(commit, own / "draft")
+        finally:
+            # No other commit can use its setup, which may be large.
+            if own.exists():
+                disk.delete(own)
+
+    def _make_task(self, commit: Commit, draft: Path) -> Path | Dropped:
         try:
             if known := next(self._evals.glob(f"{commit.id[:8]}-*"), None):
                 raise Unfit(f"is already a task: {known.name}")
@@ -150,7 +158,7 @@ class _Miner:
         _write_keys(draft, keys)
         folder = read_folder(draft / TASK_FILES[0], self._settings, draft)
         recipe = Recipe(folder.task.start, (), self._hidden, self._settings.guidance_globs)
-        fresh = functools.partial(self._workspace, recipe)
+        fresh = functools.partial(self._workspace, recipe, draft.parent)
         after = attempt(folder, fresh, solved=True)
         if not after.passed:
             # One file that needs a database or a fast machine need not cost the whole commit.
@@ -182,7 +190,7 @@ class _Miner:
         return prompt
 
     @contextmanager
-    def _workspace(self, recipe: Recipe) -> Iterator[Workspace]:
+    def _workspace(self, recipe: Recipe, scratch: Path) -> Iterator[Workspace]:
         def remaining() -> float:
             if self.stopped.is_set():
                 raise NotRun("mining was stopped")
@@ -192,7 +200,7 @@ class _Miner:
         workspace = Workspace(self._trees.checkout(recipe), self._sandbox, remaining)
         try:
             if recipe.start.setup:
-                workspace.set_up(recipe.start.setup, recipe.start.base, self._scratch)
+                workspace.set_up(recipe.start.setup, recipe.start.base, scratch)
                 left = countdown(self._settings.timeout)
             yield workspace
         finally:
@@ -207,7 +215,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 def _write_files(folder: Path, parts: Parts) -> None:
-    folder.mkdir()
+    folder.mkdir(parents=True)
     (folder / _SOLUTION).write_bytes(parts.solution)
     for file in parts.tests:
         mode = disk.EXECUTABLE if file.executable else disk.REGULAR
