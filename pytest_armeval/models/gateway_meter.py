@@ -2,15 +2,24 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypedDict
 
 from pytest_armeval.models.gateway_wire import Wire
 
 # Where a provider reports no count, as when a stream is cut off.
-CHARACTERS_PER_TOKEN = 4
+CHARACTERS_PER_TOKEN = 3
 _OUTPUT_KEYS = frozenset(
     ("text", "content", "delta", "arguments", "partial_json", "thinking", "reasoning_content")
 )
+
+
+class Tokens(TypedDict):
+    """The counts that `Models.bill` takes."""
+
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    cache_write_tokens: int
 
 
 class Reading:
@@ -35,8 +44,7 @@ class Reading:
             if isinstance(event, dict):
                 self._enter(event)
 
-    def tokens(self) -> dict[str, int]:
-        """The counts that `Models.bill` takes."""
+    def tokens(self) -> Tokens:
         count, written = self._count, 0
         if self._wire == "messages":
             cached, written = count("cache_read_input_tokens"), count("cache_creation_input_tokens")

@@ -1,7 +1,6 @@
 """`[harness.<name>]`, in the sandbox."""
 
 import json
-import sys
 
 import pytest
 
@@ -9,10 +8,15 @@ from pytest_armeval.agents.command import custom_harness
 from pytest_armeval.config.settings import CustomHarness
 from pytest_armeval.errors import TrialError, UsageError
 from pytest_armeval.records import Arm, File, Part, Skill, Tool
+from pytest_armeval.workspace.sandbox import choose_sandbox
+from tests.support import sandboxes
+from tests.support import stage as staging
 from tests.support.provider import completion
 from tests.support.repos import write
-from tests.support.stage import stage, vendor  # noqa: F401
 from tests.support.vendors import KEY
+
+stage, vendor = staging.stage, staging.vendor
+podman_image = sandboxes.podman_image
 
 SKILL = Skill("s", "d", "b", (File("SKILL.md", b"b"), File("go", b"echo went", True)), False)
 TOOL = Tool("port", "Finds it.", {"type": "object"})
@@ -89,10 +93,15 @@ def test_a_command_that_fails_is_an_error(stage):
         stage.start(shell("echo no login >&2; exit 3"))("")
 
 
-def test_a_script_beside_the_config_reaches_model_and_tools_with_no_real_key(stage, vendor):
+@pytest.mark.parametrize("backend", ["bubblewrap", "container"])
+def test_a_script_beside_the_config_reaches_model_and_tools_with_no_key(
+    backend, stage, vendor, request
+):
+    settings = sandboxes.sandbox_settings(request, backend)
+    stage.sandbox = choose_sandbox(settings, [stage.repo], stage.scratch)
     write(stage.repo, {".gitignore": "agent.py", "agent.py": CLIENT})
     vendor.play(completion("Hi.", tokens=(70, 7)))
-    harness = beside(stage, sys.executable, "agent.py", env=("OPENAI_API_KEY", "ARMEVAL_MCP_URL"))
+    harness = beside(stage, "python3", "agent.py", env=("OPENAI_API_KEY", "ARMEVAL_MCP_URL"))
 
     assert stage.start(harness, "openai/m", tools=(TOOL,))("Hello.") == "Hi. The port is 7431."
 

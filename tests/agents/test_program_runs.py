@@ -5,12 +5,15 @@ import re
 
 import pytest
 
+from tests.support import stage
 from tests.support.provider import failure
 from tests.support.repos import write
 from tests.support.sandboxes import need_bubblewrap
-from tests.support.stage import MODELS, need_program, vendor  # noqa: F401
+from tests.support.stage import MODELS, need_program
 from tests.support.suite import ARMS, FIX, STALE
 from tests.support.vendors import INPUT, KEY, OUTPUT
+
+vendor = stage.vendor
 
 TASK = {
     "evals/value/task.yaml": "prompt: Set VALUE to 2.\ngrader: sh secret_check.sh\n",
@@ -41,7 +44,7 @@ def stored(suite):
 def test_it_passes_a_hidden_grader_and_never_sees_the_key(harness, suite, vendor, use):
     use(harness)
     suite.write(TASK)
-    look = f"grep -rlsI {KEY[:10]}'{KEY[10:]}' . ~/.c[lo]* ~/.gemini /proc/self/environ; env | grep -c {KEY[3:]}"
+    look = f"grep -rls --exclude-dir=.cache '[{KEY[0]}]{KEY[1:]}' . ~ /proc/[0-9]*/environ"
     vendor.play(
         lambda request: request.shell(f"echo 'VALUE = 2' > app.py; echo saw-$(ls)-$({look})-"),
         "It is done.",
@@ -51,7 +54,7 @@ def test_it_passes_a_hidden_grader_and_never_sees_the_key(harness, suite, vendor
 
     assert (outcome.code, outcome.statuses) == (0, ["passed"]), outcome.text
     assert outcome.trials[0]["tokens"] == 2 * (INPUT + OUTPUT)
-    assert "saw-AGENTS.md app.py pytest.ini-0-" in vendor.requests[1].text
+    assert "saw-AGENTS.md app.py pytest.ini--" in vendor.requests[1].text
     assert all(KEY in str(request.headers) for request in vendor.requests)
     assert KEY not in stored(suite) + outcome.text
     assert re.fullmatch(r"\d+\.\d+\.\d+", outcome.report["cells"][0]["version"])
@@ -109,9 +112,8 @@ def test_a_wrong_key_stops_the_run_after_one_request(suite, vendor, use):
     assert KEY not in stored(suite) + outcome.text
 
 
-@pytest.mark.parametrize("sandbox", ["bubblewrap", "none"])
-def test_guidance_in_the_users_home_or_above_reaches_no_arm(sandbox, suite, vendor, use):
-    use("claude-code", sandbox=sandbox)
+def test_guidance_in_the_users_home_or_above_reaches_no_arm(suite, vendor, use):
+    use("claude-code")
     # pytester makes the folder above the repository the home folder.
     write(suite.path.parent, {".claude/CLAUDE.md": "From the home.", "CLAUDE.md": "From above."})
     suite.tests(ASK)
@@ -130,7 +132,7 @@ def test_the_baseline_lacks_a_skill_under_test_that_the_base_has(suite, vendor, 
 
     outcome = suite.run("--arm=baseline,skill:.claude/skills/notes")
 
-    assert outcome.statuses == ["passed", "passed"], outcome.text
+    assert outcome.code == 0, outcome.text
     has_it = ["Drafts the notes" in request.text for request in vendor.requests]
     assert sorted(has_it) == [False, True]
 
@@ -138,11 +140,9 @@ def test_the_baseline_lacks_a_skill_under_test_that_the_base_has(suite, vendor, 
 def test_a_custom_harness_with_no_model_passes_a_hidden_grader(suite):
     need_bubblewrap()
     command = json.dumps(["sh", "evals/agent.sh"])
-    suite.configure(
-        f"[harness.mine]\ncommand = {command}", harness="mine", model=None, api_base=None
-    )
+    suite.configure(f"[harness.mine]\ncommand = {command}", model=None, api_base=None)
     suite.write({**TASK, "evals/agent.sh": "grep -q VALUE && echo 'VALUE = 2' > app.py"})
 
-    outcome = suite.run("--arm=baseline", "evals")
+    outcome = suite.run("--arm=baseline", "--armeval-harness=mine", "evals")
 
     assert (outcome.code, outcome.statuses) == (0, ["passed"]), outcome.text

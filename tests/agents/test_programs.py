@@ -9,12 +9,15 @@ import pytest
 from pytest_armeval.agents.programs import HARNESSES
 from pytest_armeval.errors import LimitReached, TrialError, UsageError
 from pytest_armeval.records import File, Skill, Tool
+from tests.support import stage as staging
 from tests.support.provider import failure
-from tests.support.stage import MODELS, need_program, stage, vendor  # noqa: F401
+from tests.support.stage import MODELS, need_program
 from tests.support.vendors import CACHED, INPUT, KEY, OUTPUT
 
+stage, vendor = staging.stage, staging.vendor
+
 HARNESS = {harness.name: harness for harness in HARNESSES}
-SYSTEM = 'Always sign off as "Quartz" \\ é 🙂.'
+SYSTEM = 'Always sign off as "Quartz" \\ é 🙂, and use @pytest.fixture or ``@x``.'
 SKILL = Skill(
     "release-notes",
     "Drafts the notes for a release.",
@@ -83,6 +86,12 @@ def test_a_subscription_token_serves_claude_code(stage, vendor, monkeypatch):
     [request] = vendor.requests
     assert request.headers["authorization"] == f"Bearer {KEY}"
     assert "oauth" in request.headers["anthropic-beta"]
+
+
+def test_a_prompt_that_never_reaches_the_model_is_an_error(stage):
+    need_program("claude-code")
+    with pytest.raises(TrialError, match="it answered without the model"):
+        stage.start(HARNESS["claude-code"], MODELS["claude-code"])("/login returns 500. Why?")
 
 
 def test_a_full_context_fails_the_trial(stage, vendor):

@@ -16,8 +16,8 @@ from pytest_armeval.models.gateway_relay import SETBACKS
 from pytest_armeval.models.models import Models
 from pytest_armeval.models.tab import Tab
 from pytest_armeval.records import Endpoint, Tool, Usage
+from tests.support import stage
 from tests.support.provider import Response, completion, failure
-from tests.support.stage import vendor  # noqa: F401
 from tests.support.vendors import (
     CACHED,
     INPUT,
@@ -29,6 +29,8 @@ from tests.support.vendors import (
     encode,
     events,
 )
+
+vendor = stage.vendor
 
 # By protocol: the provider, the path, and the header that takes the key.
 WIRES = {
@@ -138,11 +140,11 @@ def test_a_reply_that_is_not_streamed_is_metered(guest, vendor):
 
 
 def test_a_stream_is_not_held_back_and_a_revoked_one_is_billed(guest, vendor, release):
-    vendor.play(lambda request: Stream([events(request, "x" * 400)[0], release.wait]))
+    vendor.play(lambda request: Stream([events(request, "x" * 300)[0], release.wait]))
     with guest.open() as response:
-        assert b"x" * 400 in response.readline()
+        assert b"x" * 300 in response.readline()
         guest.gateway.revoke(guest.granted.token)
-    assert (guest.tab.usage.input_tokens, guest.tab.usage.output_tokens) == (len(BODY) // 4, 100)
+    assert (guest.tab.usage.input_tokens, guest.tab.usage.output_tokens) == (len(BODY) // 3, 100)
     assert guest.post()[0] == 401
 
 
@@ -150,12 +152,12 @@ def test_a_stream_is_not_held_back_and_a_revoked_one_is_billed(guest, vendor, re
 def test_a_stream_that_the_provider_cuts_is_billed_and_is_no_turn(wire, open_gateway, vendor):
     guest = Guest(open_gateway(), vendor, wire, max_turns=1)
     kept = 3 if wire in ("messages", "responses") else 1
-    vendor.play(lambda request: Stream(events(request, "x" * 400)[:kept], cut=True), "ok")
+    vendor.play(lambda request: Stream(events(request, "x" * 300)[:kept], cut=True), "ok")
 
     with pytest.raises(IncompleteRead):
         guest.post()
 
-    inputs = INPUT if wire in ("messages", "gemini") else len(BODY) // 4
+    inputs = INPUT if wire in ("messages", "gemini") else len(BODY) // 3
     assert (guest.tab.usage.input_tokens, guest.tab.usage.output_tokens) == (inputs, 100)
     assert (guest.post()[0], guest.fault) == (200, None)
 
@@ -339,7 +341,7 @@ def test_a_request_that_is_dropped_before_its_reply_is_billed(guest, vendor, rel
     until(lambda: vendor.requests)
     connection.close()
     until(lambda: guest.tab.usage.calls)
-    assert guest.tab.usage.input_tokens == len(BODY) // 4
+    assert guest.tab.usage.input_tokens == len(BODY) // 3
 
 
 def test_an_empty_account_that_a_stream_reports_ends_it(open_gateway, vendor):

@@ -10,8 +10,24 @@ from pytest_armeval.models.gateway_meter import Reading
 from pytest_armeval.models.gateway_wire import UPSTREAMS
 
 WORDS = st.sampled_from(
-    "usage usageMetadata message response model error type choices candidates delta text "
-    "input_tokens output_tokens prompt_tokens prompt_tokens_details cached_tokens".split()
+    [
+        "usage",
+        "usageMetadata",
+        "message",
+        "response",
+        "model",
+        "error",
+        "type",
+        "choices",
+        "candidates",
+        "delta",
+        "text",
+        "input_tokens",
+        "output_tokens",
+        "prompt_tokens",
+        "prompt_tokens_details",
+        "cached_tokens",
+    ]
 )
 VALUES = st.recursive(
     st.none() | st.integers() | st.floats() | WORDS,

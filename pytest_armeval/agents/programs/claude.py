@@ -32,6 +32,9 @@ def _read(event: Any, log: Log) -> None:
     match event:
         case {"type": "result", "is_error": True}:
             log.failure = str(event.get("result") or event.get("errors"))
+        case {"type": "result", "modelUsage": dict(used)} if not used:
+            # It took the prompt for one of its own slash commands.
+            log.failure = f"it answered without the model: {event.get('result')}"
         case {"type": "result"}:
             log.ended = True
         case {"parent_tool_use_id": str()}:

@@ -1,6 +1,7 @@
 """Gemini CLI."""
 
 import json
+import re
 from typing import Any
 
 from pytest_armeval.agents.programs.log import Log
@@ -31,6 +32,14 @@ def _launch(job: Job) -> Launch:
     return Launch(arguments, env, {".gemini/settings.json": json.dumps(settings)})
 
 
+def _quote(text: str) -> str:
+    """Outside a code block, it would replace `@word` with a note on a failed import."""
+    if not re.search(r"(?<!\S)@", text):
+        return text
+    fence = "```" + max(re.findall("`*", text), key=len)
+    return f"{fence}\n{text}\n{fence}"
+
+
 def _read(event: Any, log: Log) -> None:
     match event:
         case {"type": "message", "role": "assistant", "content": text}:
@@ -53,6 +62,7 @@ PROGRAM = Program(
     loads="GEMINI.md",
     skills=".agents/skills",
     system_file=".gemini/GEMINI.md",
+    quote=_quote,
     launch=_launch,
     read=_read,
 )

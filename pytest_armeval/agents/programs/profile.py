@@ -7,7 +7,7 @@ from typing import Any
 from pytest_armeval.agents.programs.log import Log
 from pytest_armeval.models.gateway_wire import Wire
 
-# Under the scratch home. The runner writes the arm's system text there, if there is any.
+# Where the runner writes the arm's system text, unless a program has a file of its own for that.
 SYSTEM_FILE = ".agent/instructions.md"
 # The name of the MCP server that holds the arm's tools. The model sees it, so it is neutral.
 SERVER = "tools"
@@ -44,7 +44,10 @@ class Launch:
 
 @dataclass(frozen=True, kw_only=True)
 class Program:
-    """`skills` is a folder under the home. `read` enters one event of the output in the log."""
+    """`skills` and `system_file` are under the home. `quote` keeps the text in the latter intact.
+
+    `read` enters one event of the output in the log.
+    """
 
     name: str
     executable: str
@@ -55,5 +58,6 @@ class Program:
     launch: Callable[[Job], Launch]
     read: Callable[[Any, Log], None]
     system_file: str = SYSTEM_FILE
+    quote: Callable[[str], str] = str
     needs_ripgrep: bool = False
     takes_subscription: bool = False

@@ -69,7 +69,8 @@ class Session:
         files = skill_files(program.skills, briefing.skills)
         if briefing.system:
             briefing.transcript.append({"role": "system", "content": briefing.system})
-            files.append(File(program.system_file, briefing.system.encode(errors="replace")))
+            text = program.quote(briefing.system)
+            files.append(File(program.system_file, text.encode(errors="replace")))
         furnish(self._workspace, files)
 
     def __call__(self, prompt: str) -> str:
