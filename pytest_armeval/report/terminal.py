@@ -2,7 +2,7 @@
 
 import textwrap
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from pytest_armeval.report import tables
 from pytest_armeval.report.model import Comparison, Report, TaskChange
@@ -19,14 +19,15 @@ _NAMED_TASKS = 3
 _FILLER, _GLUE = "\0", "\1"
 
 
-def summary_lines(report: Report) -> list[str]:
+def summary_lines(report: Report, shown: Collection[str] = ()) -> list[str]:
+    """`shown` are the notes that the header already gave."""
     blocks: list[Iterable[str]] = []
     for section in tables.sections(report):
         blocks.append([*_wrap(f"{section.cell}: {section.about}"), *_columns(section.arms)])
         blocks.append(_breakdown(section.breakdown))
         blocks.extend(map(_comparison, section.comparisons))
     blocks.append(line for row in tables.scorecard(report) for line in _wrap(": ".join(row)))
-    blocks.append(_closing(report))
+    blocks.append(_closing(report, shown))
     text = "\n\n".join(filter(None, map("\n".join, blocks)))
     return text.replace(_FILLER, "").replace(_GLUE, " ").split("\n")
 
@@ -97,9 +98,10 @@ def _first(items: list[str]) -> list[str]:
     return [*items[:_NAMED_TASKS], f"and {rest} more"] if rest > 0 else items
 
 
-def _closing(report: Report) -> Iterator[str]:
+def _closing(report: Report, shown: Collection[str]) -> Iterator[str]:
     for times, message in tables.common_errors(report):
         yield from _wrap(f"{count(times, 'error')}: {message}")
     for note in report.notes:
-        yield from _wrap(f"note: {shorten(note, 300)}")
+        if note not in shown:
+            yield from _wrap(f"note: {shorten(note, 300)}")
     yield from _wrap(f"{report.gate.message} {tables.spending(report)}")

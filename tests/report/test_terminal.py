@@ -125,6 +125,11 @@ def test_a_subject_ends_in_its_scorecard_with_whole_digests():
     ]
 
 
+def test_a_note_from_the_header_is_not_repeated():
+    lines = summary_lines(replace(report_of(BETTER), notes=("old", "new")), shown=["old"])
+    assert [line for line in lines if line.startswith("note")] == ["note: new"]
+
+
 def test_each_cell_has_its_own_table():
     report = report_of({(cell, arm): passes(2) for cell in ("x", "y") for arm in "ab"})
     assert [line for line in summary_lines(report) if "openai/" in line] == [
