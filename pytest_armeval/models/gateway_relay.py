@@ -5,6 +5,8 @@ import time
 from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from aiohttp import web
@@ -36,6 +38,10 @@ class Relay:
         self, models: Models, route: Route, endpoint: Endpoint, tab: Tab, max_turns: int
     ) -> None:
         self.upstream = UPSTREAMS[route.provider]
+        self._address = self.upstream.address(route.api_base)
+        # aiohttp's own `trust_env` would also sign requests from ~/.netrc.
+        server = urlsplit(self._address)
+        self._proxy = None if proxy_bypass(server.netloc) else getproxies().get(server.scheme)
         self.heard: dict[int, float] = {}
         self._answered = False
         self._models, self._route, self._endpoint, self._tab = models, route, endpoint, tab
@@ -116,11 +122,12 @@ class Relay:
             if name.lower().startswith(_PASSED_HEADERS) and name.lower() != "accept-encoding"
         }
         return await client.post(
-            self.upstream.address(route.api_base) + target.path,
+            self._address + target.path,
             params={name: request.query[name] for name in ("alt", "beta") if name in request.query},
             headers=headers | credentials(target.wire, route.key, route.subscription),
             data=await request.read(),
             allow_redirects=False,
+            proxy=self._proxy,
         )
 
     async def _stream(

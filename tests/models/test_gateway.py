@@ -350,3 +350,13 @@ def test_an_empty_account_that_a_stream_reports_ends_it(open_gateway, vendor):
     with pytest.raises(IncompleteRead):
         guest.post()
     assert "add credit" in str(guest.fault)
+
+
+def test_the_users_proxy_is_used(open_gateway, vendor, monkeypatch):
+    with Vendor() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.api_base("anthropic"))
+        monkeypatch.setenv("no_proxy", "")
+        assert Guest(open_gateway(), vendor).post()[0] == 200
+    assert [request.path for request in proxy.requests] == [
+        vendor.api_base("openai") + "/chat/completions"
+    ]

@@ -24,9 +24,9 @@ from tests.support.vendors import KEY, Vendor
 MODELS = {
     "claude-code": "anthropic/claude-sonnet-4-5",
     "codex": "openai/gpt-5",
-    "opencode": "groq/scripted",
+    "opencode": "groq/llama-3.3-70b-versatile",
     "gemini": "gemini/gemini-2.5-pro",
-    "copilot": "groq/scripted",
+    "copilot": "openai/gpt-4o",
 }
 
 

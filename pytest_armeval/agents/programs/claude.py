@@ -43,7 +43,7 @@ def _read(event: Any, log: Log) -> None:
             for block in blocks:
                 match block:
                     case {"type": "text", "text": text} if role == "assistant":
-                        log.say(text)
+                        log.go_on(text)
                     case {"type": "tool_use", "id": id, "name": name, "input": arguments}:
                         log.call(id, name, arguments)
                     case {"type": "tool_result", "tool_use_id": id}:

@@ -43,7 +43,7 @@ def _quote(text: str) -> str:
 def _read(event: Any, log: Log) -> None:
     match event:
         case {"type": "message", "role": "assistant", "content": text}:
-            log.say(text, joint="")
+            log.go_on(text, joint="")
         case {"type": "tool_use", "tool_id": id, "tool_name": name}:
             log.call(id, name, event.get("parameters"))
         case {"type": "tool_result", "tool_id": id}:

@@ -22,7 +22,12 @@ class Log:
         said = (m["content"] for m in reversed(self.messages) if m["role"] == "assistant")
         return str(next(filter(None, said), ""))
 
-    def say(self, text: str, *, joint: str = "\n\n") -> None:
+    def say(self, text: str) -> None:
+        if text:
+            self.messages.append({"role": "assistant", "content": text})
+
+    def go_on(self, text: str, joint: str = "\n\n") -> None:
+        """Add to the message in progress."""
         if text:
             message = self._reply()
             message["content"] = joint.join(filter(None, (message["content"], text)))

@@ -37,8 +37,8 @@ def _launch(job: Job) -> Launch:
 def _read(event: Any, log: Log) -> None:
     match event:
         case {"type": "text", "part": {"text": text}}:
-            log.say(text)
-        case {"type": "tool_use", "part": {"callID": id, "tool": name, "state": state}}:
+            log.go_on(text)
+        case {"type": "tool_use", "part": {"callID": id, "tool": name, "state": dict(state)}}:
             log.call(id, name, state.get("input"))
             log.result(id, state.get("output") or state.get("error"))
         case {"type": "step_finish"}:

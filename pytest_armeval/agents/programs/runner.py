@@ -76,9 +76,11 @@ class Session:
     def __call__(self, prompt: str) -> str:
         program, briefing, workspace = self._program, self._briefing, self._workspace
         granted = briefing.line.gateway()
+        wires = [wire for wire in UPSTREAMS[granted.provider].wires if wire in program.wires]
         job = Job(
             model=granted.model,
-            wire=next(w for w in UPSTREAMS[granted.provider].wires if w in program.wires),
+            # A server that is only compatible with OpenAI's may lack the Responses protocol.
+            wire="chat" if briefing.cell.api_base and "chat" in wires else wires[0],
             url=workspace.gateway_url,
             token=granted.token,
             subscription=granted.subscription,
