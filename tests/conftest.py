@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -13,6 +15,19 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _keep_libraries(monkeypatch, tmp_path_factory):
+    """Pytester forgets all that a test imported, but litellm and NumPy load only once."""
+    scratch = str(tmp_path_factory.getbasetemp())
+
+    def forget_the_tests_own(snapshot):
+        for name, module in list(sys.modules.items()):
+            if (getattr(module, "__dict__", {}).get("__file__") or "").startswith(scratch):
+                del sys.modules[name]
+
+    monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot.restore", forget_the_tests_own)
 
 
 @pytest.fixture(autouse=True)

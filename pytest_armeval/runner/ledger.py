@@ -175,6 +175,9 @@ class Ledger:
             if not comparison.passes_gate and comparison.tasks
             for arm in (comparison.arm, comparison.baseline)
         }
+        floor = self._plan.settings.min_score is not None
+        if not (distrusted or report.gate.passed) and (floor or self._plan.gate == "all-pass"):
+            distrusted = {(key.cell, key.arm) for key in assumed}
         now = {(t.key.cell, t.model_version) for t in self.results.values() if t.model_version}
         judges = {t.judge_version for t in self.results.values() if t.judge_version}
         heard_from = {cell for cell, _ in now}

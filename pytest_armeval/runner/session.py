@@ -131,7 +131,8 @@ class Session:
         assert controller.ledger
         run, folder = controller.ledger.run(), controller.folder
         report = build_report(run)
-        self._lines += summary_lines(report)
+        in_header = self._config.get_verbosity() >= 0
+        self._lines += summary_lines(report, (*run.schedule.notes, *run.plan.notes * in_header))
         self._find_deaths(report)
         stored = True
         try:

@@ -12,12 +12,6 @@ class Said:
     err: str
 
 
-@pytest.fixture(autouse=True)
-def _keep_modules(monkeypatch):
-    """pytester forgets what a test imported, and litellm does not survive a second import."""
-    monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot.restore", lambda self: None)
-
-
 @pytest.fixture
 def armeval(capsys):
     """Runs the command in this process."""

@@ -70,19 +70,6 @@ class Outcome:
         }
 
 
-class _Libraries:
-    """Pytester drops every module that a run imports, and NumPy cannot be imported twice."""
-
-    def __init__(self):
-        self.modules = {}
-
-    def pytest_unconfigure(self, config):
-        for name, module in list(sys.modules.items()):
-            file = getattr(module, "__dict__", {}).get("__file__") or ""
-            if not file.startswith(str(config.rootpath)):
-                self.modules[name] = module
-
-
 class Suite:
     def __init__(self, pytester, provider, monkeypatch):
         self.pytester, self.provider, self.path = pytester, provider, pytester.path / "repo"
@@ -120,11 +107,7 @@ class Suite:
 
     def run(self, *args):
         """In this process, so that litellm is imported once for all tests."""
-        keeper = _Libraries()
-        try:
-            return self._outcome(lambda: self.pytester.runpytest_inprocess(*args, plugins=[keeper]))
-        finally:
-            sys.modules.update(keeper.modules)
+        return self._outcome(lambda: self.pytester.runpytest_inprocess(*args))
 
     def run_apart(self, *args):
         return self._outcome(lambda: self.pytester.runpytest_subprocess(*args, timeout=180))
