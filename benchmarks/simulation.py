@@ -19,7 +19,14 @@ from pytest_armeval.stats.sequential import plan_looks, should_stop
 
 RUNS = int(sys.argv[1]) if len(sys.argv) > 1 else 300
 SETTINGS = Settings()
-KINDS = ("pass/fail", "near the ceiling", "deterministic", "judge", "judge near the ceiling")
+KINDS = (
+    "pass/fail",
+    "near the ceiling",
+    "deterministic",
+    "judge",
+    "judge near the ceiling",
+    "deterministic, judged",
+)
 # Tasks, repeats, comparisons.
 DESIGNS = ((4, 3, 1), (6, 5, 2), (10, 1, 1), (10, 3, 6), (20, 2, 1), (40, 3, 3), (100, 1, 1))
 EARLY_DESIGNS = ((20, 5, 1), (40, 1, 6), (100, 3, 1))
@@ -46,6 +53,16 @@ def scores(random, kind, level, repeats):
 
 def draw(random, kind, tasks, repeats, comparisons, effect):
     """Each comparison's pairs, against one baseline. `effect` is the true mean difference."""
+    if kind == "deterministic, judged":
+        # Most tasks get the same answer under both arms, and so the same score.
+        before = random.beta(4, 4, tasks).round(2)
+        others = random.beta(4 + 20 * effect, 4 - 20 * effect, (comparisons, tasks)).round(2)
+        afters = np.where(random.random(others.shape) < 0.4, others, before).tolist()
+        olds = [(score,) * repeats for score in before.tolist()]
+        return [
+            [Pair(old, (new,) * repeats, True) for old, new in zip(olds, after, strict=True)]
+            for after in afters
+        ]
     if "ceiling" in kind:
         # Nearly everything passes, and a loss is a few tasks that break outright.
         base = random.beta(29.4, 0.6, tasks)

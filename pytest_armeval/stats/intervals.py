@@ -47,16 +47,17 @@ def t_quantile(outside: float, freedom: int) -> float:
 def score_spread(pairs: Sequence[Pair], *, cautious: bool = True) -> Spread:
     """The tasks' differences and two pseudo-tasks, which stand for changes too rare to be seen.
 
-    For pass/fail scores they are +1 and -1. The finer the scores, the nearer they come to the
-    mean, but never nearer than the furthest real task. Near the ceiling a rare failure outweighs
-    all that was seen, so there a `cautious` spread keeps them far out for fine scores too.
+    For pass/fail scores they are +1 and -1. The finer the scores and the fewer the ties, the
+    nearer they come to the mean, but never nearer than the furthest real task. Near the ceiling a
+    rare failure outweighs all that was seen, so there a `cautious` spread keeps them far out.
     """
     deltas = [pair.delta for pair in pairs]
     before = [score for pair in pairs for score in pair.before]
     after = [score for pair in pairs for score in pair.after]
     scores = before + after
     at_the_ends = (scores.count(0) + scores.count(1)) / len(scores)
-    coarseness = max(at_the_ends, 1 / max(1, min(len(set(scores)) - 1, len(pairs))))
+    tied = sum(not pair.delta for pair in pairs if pair.before) / len(pairs)
+    coarseness = max(at_the_ends, tied, 1 / max(1, min(len(set(scores)) - 1, len(pairs))))
     mean = math.fsum(deltas) / len(deltas)
     centre = mean * (1 - coarseness)
     reach = max(coarseness, max(deltas) - mean, mean - min(deltas))

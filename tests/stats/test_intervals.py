@@ -49,6 +49,11 @@ def test_it_covers_a_few_broken_tasks_near_the_ceiling(tasks, rate, fine):
     assert coverage >= 0.93
 
 
+def test_fine_scores_that_all_tie_do_not_rule_out_a_rare_change():
+    pairs = [Pair((score,), (score,)) for score in np.linspace(0.3, 0.7, 20).tolist()]
+    assert score_interval(pairs) == pytest.approx(students([0] * 20 + [1, -1]), rel=1e-5)
+
+
 def test_fine_scores_get_little_more_than_students_interval():
     before, after = np.random.default_rng(0).normal([[[0.55]], [[0.7]]], 0.05, (2, 20, 3)).round(2)
     pairs = [Pair(tuple(a), tuple(b)) for a, b in zip(before, after, strict=True)]
