@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import time
 from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -40,6 +41,7 @@ _STARTUP_HOOKS = (
     *anywhere("site-packages pyvenv.cfg node_modules .venv"),
     *("pytest.py*", "pytest", "_pytest", "pluggy.py*", "pluggy", "unittest.py*", "unittest"),
 )
+OUT_OF_TIME = "the grader ran out of time"
 _NOT_STARTED = re.compile(
     r"""^\S*python[\d.]*:\ (No\ module\ named|can't\ open\ file)
     | ^ERROR:\ (file\ or\ directory\ not\ found|usage:) | ^error:\ Failed\ to\ spawn
@@ -57,6 +59,7 @@ class Grade:
     output: str = ""
     cases: tuple[Case, ...] = ()
     started: bool = True
+    seconds: float = 0.0
 
 
 def protect(
@@ -97,10 +100,11 @@ def run_grader(folder: TaskFolder, workspace: Workspace) -> Grade:
     workspace.checkout.overlay(folder.hidden)
     report = f"{workspace.inside_home}/junit.xml"
     env = {"ARMEVAL_JUNIT": report, "PYTEST_ADDOPTS": shlex.quote(f"--junitxml={report}")}
+    start = time.monotonic()
     try:
         result = workspace.run(folder.grader, env=env)
     except LimitReached:
-        return Grade(False, "the grader ran out of time")
+        return Grade(False, OUT_OF_TIME)
     try:
         cases = read_cases(workspace.read(report, home=True))
     except (OSError, ValueError):
@@ -112,4 +116,4 @@ def run_grader(folder: TaskFolder, workspace: Workspace) -> Grade:
     unmet = first_unmet(folder.must_pass, cases)
     if unmet and not cases:
         unmet += ": the grader reported no test in $ARMEVAL_JUNIT"
-    return Grade(not unmet, unmet or "", result.output, cases)
+    return Grade(not unmet, unmet or "", result.output, cases, seconds=time.monotonic() - start)

@@ -6,7 +6,7 @@ from pytest_armeval.config.settings import Settings
 from pytest_armeval.errors import TrialError, UsageError
 from pytest_armeval.records import File
 from pytest_armeval.tasks.folders import read_folder
-from pytest_armeval.tasks.mining import mine
+from pytest_armeval.tasks.mining import mine, miner
 from pytest_armeval.workspace.patches import touched
 from tests.support.repos import commit, git
 from tests.support.sandboxes import need_bubblewrap
@@ -96,6 +96,12 @@ def test_a_failed_rewrite_or_setup_drops_the_commit(repo):
     assert run(repo, limit=1, rewrite=refuse).dropped[0].reason == "the provider is down"
     assert run(repo, limit=1, setup="false").dropped[0].reason.startswith("setup `false` exited 1")
     assert not (repo / "evals").exists()
+
+
+def test_a_commit_that_ends_a_hang_is_dropped(repo, monkeypatch):
+    monkeypatch.setattr(miner, "_GRACE_SECONDS", 0.5)
+    (dropped,) = run(repo, limit=1, test_command="sh {tests} || sleep 60").dropped
+    assert dropped.reason.startswith("hangs without its change")
 
 
 def test_a_subfolder_is_mined_as_its_own_project(tmp_path):

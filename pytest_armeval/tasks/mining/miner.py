@@ -20,6 +20,7 @@ from pytest_armeval.config.settings import Settings
 from pytest_armeval.errors import ArmevalError, NotRun, UsageError
 from pytest_armeval.tasks.checking import attempt
 from pytest_armeval.tasks.folders import HIDDEN, TASK_FILES, read_folder
+from pytest_armeval.tasks.grading import OUT_OF_TIME
 from pytest_armeval.tasks.mining import prompts
 from pytest_armeval.tasks.mining.history import Commit, History, Parts, Unfit
 from pytest_armeval.workspace import disk
@@ -29,6 +30,7 @@ from pytest_armeval.workspace.source import Source
 from pytest_armeval.workspace.trees import Recipe, Trees
 from pytest_armeval.workspace.workspace import Workspace
 
+_GRACE_SECONDS = 10
 _MOST_MUST_PASS = 50
 _SOLUTION = "solution.diff"
 
@@ -159,7 +161,7 @@ class _Miner:
         folder = read_folder(draft / TASK_FILES[0], self._settings, draft)
         recipe = Recipe(folder.task.start, (), self._hidden, self._settings.guidance_globs)
         fresh = functools.partial(self._workspace, recipe, draft.parent)
-        after = attempt(folder, fresh, solved=True)
+        after = attempt(folder, functools.partial(fresh, self._settings.timeout), solved=True)
         if not after.passed:
             # One file that needs a database or a fast machine need not cost the whole commit.
             failed = {
@@ -172,7 +174,10 @@ class _Miner:
             if 0 < len(others) < len(tests) and "{tests}" in self._test_command:
                 return self._prove(draft, commit, parts, others)
             raise Unfit(f"fails with its own change: {after.reason}")
-        before = attempt(folder, fresh, solved=False)
+        patience = min(self._settings.timeout, _GRACE_SECONDS + 5 * after.seconds)
+        before = attempt(folder, functools.partial(fresh, patience), solved=False)
+        if before.reason == OUT_OF_TIME:
+            raise Unfit("hangs without its change, so each failed trial would use all its time")
         if before.passed:
             raise Unfit("passes without its change")
         fixed = {case.id for case in after.cases if case.outcome == "passed"}
@@ -190,18 +195,18 @@ class _Miner:
         return prompt
 
     @contextmanager
-    def _workspace(self, recipe: Recipe, scratch: Path) -> Iterator[Workspace]:
+    def _workspace(self, recipe: Recipe, scratch: Path, seconds: float) -> Iterator[Workspace]:
         def remaining() -> float:
             if self.stopped.is_set():
                 raise NotRun("mining was stopped")
             return left()
 
-        left = countdown(self._settings.timeout)
+        left = countdown(seconds)
         workspace = Workspace(self._trees.checkout(recipe), self._sandbox, remaining)
         try:
             if recipe.start.setup:
                 workspace.set_up(recipe.start.setup, recipe.start.base, scratch)
-                left = countdown(self._settings.timeout)
+                left = countdown(seconds)
             yield workspace
         finally:
             workspace.close(keep=False)
