@@ -92,6 +92,7 @@ def main(folder, trials):
     disk = []
     for _ in range(trials):
         for name, steps in methods.items():
+            os.sync()  # Or each method would wait for what the last one wrote.
             started = time.perf_counter()
             next(steps)
             seconds[name] += time.perf_counter() - started
