@@ -1,4 +1,4 @@
-"""A pytest plugin that A/B-tests what people give their AI agents."""
+"""A pytest plugin that A/B-tests what people give their AI agents. PYTEST_DONT_REWRITE"""
 
 import sys
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""The pytest entry point. Without a flag that starts a run, it loads nothing else."""
+"""The pytest entry point. Without a flag that starts a run, it loads nothing else.
+
+PYTEST_DONT_REWRITE
+"""
 
 import pytest
 

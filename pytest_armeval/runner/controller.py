@@ -56,6 +56,7 @@ class Controller:
         self.folder = RunFolder(self.store.path / self.plan.run, self.models.scrub)
         self.reusable: dict[TrialKey, Earlier] = {}
         self._answers: dict[TrialKey, Earlier] = {}
+        self._replays: dict[TrialKey, Trial] = {}
         self._meters: dict[TrialKey, tuple[Meter, str]] = {}
         self._failures = 0
         self._halted = False
@@ -94,7 +95,10 @@ class Controller:
             gateway=self._gateway,
         )
         self._meters[key] = meter, worker
-        return admitted
+        if not admitted:
+            return None
+        self._replays[key] = admitted.trial
+        return admitted.details()
 
     def meter(self, key: TrialKey, method: str, *arguments: object) -> Any:
         """Call a method of the trial's meter."""
@@ -218,9 +222,9 @@ class Controller:
         self.ledger = Ledger(self.plan, schedule, self.folder, self._proof, done, self.reusable)
 
     def _measured(self, trial: Trial, meter: Meter) -> Trial:
-        tab = meter.tab
+        tab, stored = meter.tab, self._replays.pop(trial.key, None)
         delivered, cut = self._proof.settle(trial.key, meter.watch, whole=trial.score is not None)
-        return replace(
+        measured = replace(
             trial,
             metrics=trial.metrics | meter.metrics(),
             usage=trial.usage + tab.usage,
@@ -232,6 +236,18 @@ class Controller:
             cut_guidance=cut,
             model_version=tab.model_version,
             judge_version=tab.judge_version,
+        )
+        if not stored or tab.usage.calls or not trial.usage.calls:
+            return measured
+        # The agent's work was all replayed, so what was measured of it then still stands.
+        self._proof.recall(stored)
+        return replace(
+            measured,
+            metrics=measured.metrics | {name: stored.metrics[name] for name in meter.metrics()},
+            seconds=stored.seconds,
+            delivered=stored.delivered,
+            cut_guidance=stored.cut_guidance,
+            model_version=stored.model_version,
         )
 
     def _count(self, trial: Trial) -> None:

@@ -62,7 +62,7 @@ class Ledger:
     def still_to_buy(self) -> int:
         return len(self._fresh)
 
-    def admit(self, key: TrialKey, held: Earlier | None = None) -> Trial | Details | None:
+    def admit(self, key: TrialKey, held: Earlier | None = None) -> Trial | Earlier | None:
         """A stored result, stored answers, or None for a trial to run afresh. Raises NotRun."""
         with self.changed:
             if key in self._needless:
@@ -77,7 +77,7 @@ class Ledger:
             self._wait_for_money(key)
             self.open.add(key)
             self._active = time.monotonic()
-            return found.details() if found else None
+            return found
 
     def add(self, trial: Trial, details: Details | None) -> None:
         with self.changed:

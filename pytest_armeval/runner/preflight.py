@@ -29,7 +29,7 @@ def check_programs(
         if harness.needs_model and not cell.model:
             named = [other.name for other in plan.settings.cells if other.model]
             raise UsageError(
-                "no model is set; pass --armeval-model, such as openai/gpt-4o-mini, "
+                "no model is set; pass --armeval-model, such as openai/gpt-5.4-mini, "
                 "anthropic/claude-haiku-4-5 or local/HuggingFaceTB/SmolLM2-360M-Instruct"
                 + (f", or --matrix-cell with one of {', '.join(named)}" if named else "")
             )

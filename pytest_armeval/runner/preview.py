@@ -7,10 +7,11 @@ from statistics import fmean
 from pytest_armeval.config.settings import Cell
 from pytest_armeval.models.prices import ASSUMED
 from pytest_armeval.records import Arm, Endpoint, File, Schedule, Task, Trial, TrialKey
+from pytest_armeval.report.phrases import some
 from pytest_armeval.report.power import smallest_effect
 from pytest_armeval.runner.controller import Agenda, Controller
 from pytest_armeval.runner.ledger import needless_keys
-from pytest_armeval.runner.scheduling import some, treatment
+from pytest_armeval.runner.scheduling import treatment
 
 DIFF_LINES = 12
 EARLIER_RUNS = 20

@@ -1,28 +1,51 @@
 """Whether each arm's guidance reached the model, over a whole run."""
 
-from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pytest_armeval.agents.delivery import Contrast, Watch, contrast, edges
 from pytest_armeval.agents.guidance import top_level_text
 from pytest_armeval.records import Arm, File, Schedule, Trial, TrialKey, Undelivered
-from pytest_armeval.runner.scheduling import Scheduler, some, treatment
+from pytest_armeval.report.phrases import some
+from pytest_armeval.runner.scheduling import Scheduler, treatment
 from pytest_armeval.workspace.globs import matcher
 
 # What a program loads does not vary, but an agent may also read a file of its own accord.
 TRIALS_BEFORE_GIVING_UP = 3
+_INVISIBLE = (
+    "it changes nothing that the chat harness shows the model, which is the top-level guidance; "
+    "use --armeval-harness=builtin or a coding agent"
+)
 
 
 @dataclass(frozen=True)
-class _Expected:
-    """What to look for in one variant's requests. `against` is keyed by the arm under test."""
+class _Change:
+    """What an arm adds to the baseline's text on one task, and what it takes away."""
 
-    against: dict[str, Contrast]
-    edges: tuple[tuple[str, str], ...]
+    added: Contrast
+    removed: Contrast
+    due: tuple[str, ...]
+
+
+@dataclass
+class _Evidence:
+    """Of one arm in one cell. `had` and `kept` are removed lines that each side was seen to get."""
+
+    added: bool = False
+    had: set[str] = field(default_factory=set)
+    kept: set[str] = field(default_factory=set)
+    trials: int = 0
+    awaits_baseline: bool = False
+    heard_baseline: bool = False
+    cause: str = ""
+
+    @property
+    def missing(self) -> bool:
+        arrived = self.added or self.had - self.kept
+        return bool(self.cause) and not arrived and self.heard_baseline >= self.awaits_baseline
 
 
 class Proof:
-    """An arm that only removes text is delivered when the baseline is seen to have that text."""
+    """An arm arrives if the model gets a line that it adds, or loses one that the baseline has."""
 
     def __init__(self, scheduler: Scheduler, schedule: Schedule) -> None:
         self._scheduler = scheduler
@@ -31,84 +54,97 @@ class Proof:
         self._cells = {cell.name: cell for cell in plan.cells}
         self._tasks = {task.id: task for task in schedule.tasks}
         self._contents = {(v.task, v.arm): v.content for v in schedule.variants}
-        self._expected: dict[object, _Expected] = {}
-        self._arrived: set[tuple[str, str]] = set()
-        self._misses: Counter[tuple[str, str, str]] = Counter()
-        self._causes: dict[tuple[str, str], str] = {}
-        self._hopeless = {
-            (cell, arm): "changes nothing that the chat harness shows the model; it reads only "
-            "top-level guidance, so use --armeval-harness=builtin or a coding agent"
+        self._changes: dict[tuple[str, str], _Change] = {}
+        self._edges: dict[str, tuple[tuple[str, str], ...]] = {}
+        self._evidence = {
+            (cell, arm): _Evidence(cause=_INVISIBLE, trials=TRIALS_BEFORE_GIVING_UP)
+            if self._is_invisible(cell, arm)
+            else _Evidence()
             for cell in self._cells
             for arm in self._arms
-            if self._is_invisible(cell, arm)
+            if arm != plan.baseline
         }
 
     def watch(self, key: TrialKey) -> Watch:
-        expected = self._expect(key)
-        lines = [line for found in expected.against.values() for line in found.lines]
-        return Watch([*lines, *(line for pair in expected.edges for line in pair)])
+        changes = [self._change(key.task, arm) for arm in self._compared(key)]
+        lines = [line for each in changes for line in (*each.added.lines, *each.removed.lines)]
+        return Watch([*lines, *(line for pair in self._edges_of(key) for line in pair)])
 
     def settle(self, key: TrialKey, watch: Watch, *, whole: bool) -> tuple[bool | None, bool]:
-        """Whether the trial's own text arrived, and whether guidance was cut off."""
+        """Whether the text that sets the trial apart arrived, and whether guidance was cut off."""
         if not watch.requests:
             return None, False
-        expected = self._expect(key)
-        cut = any(first in watch.seen and last not in watch.seen for first, last in expected.edges)
-        outcomes = []
-        for arm, found in expected.against.items():
-            if not found.lines:
+        seen, outcomes = watch.seen, []
+        cut = any(first in seen and last not in seen for first, last in self._edges_of(key))
+        for arm in self._compared(key):
+            change, evidence = self._change(key.task, arm), self._evidence[key.cell, arm]
+            old = seen.intersection(change.removed.lines)
+            if key.arm != arm:
+                evidence.had |= old
+                evidence.heard_baseline |= whole
+                outcomes += [bool(old)] if change.removed.lines else []
                 continue
-            outcomes.append(not watch.seen.isdisjoint(found.lines))
-            if outcomes[-1]:
-                self._arrived.add((key.cell, arm))
-            elif whole and found.due and self._changes_only_guidance(key.task, arm):
-                self._miss(key, arm, found, cut)
+            evidence.kept |= old
+            new = not seen.isdisjoint(change.added.lines)
+            evidence.added |= new
+            if change.added.lines or (old and old == {*change.removed.lines}):
+                outcomes.append(new)
+            if whole and change.due:
+                evidence.trials += 1
+                evidence.awaits_baseline = not change.added.lines
+                evidence.cause = self._cause(key, change, cut)
         return (any(outcomes) if outcomes else None), cut
 
     def recall(self, trial: Trial) -> None:
         """Count a stored trial, whose requests are gone."""
-        key = trial.key
-        if trial.delivered is not None:
-            watch = self.watch(key)
-            watch(tuple(watch.pending) if trial.delivered else ())
-            self.settle(key, watch, whole=True)
+        key, watch = trial.key, self.watch(trial.key)
+        changes = [self._change(key.task, arm) for arm in self._compared(key)]
+        added, removed = [c.added.lines for c in changes], [c.removed.lines for c in changes]
+        if key.arm == self._plan.baseline:
+            watch(removed if trial.delivered else ())
+        else:
+            watch({True: added, False: removed, None: []}[trial.delivered])
+        self.settle(key, watch, whole=bool(trial.usage.calls))
 
     def given_up(self, key: TrialKey) -> bool:
-        others = [arm for arm in self._arms if arm != self._plan.baseline]
-        arms = others if key.arm == self._plan.baseline else [key.arm]
-        pairs = [(key.cell, arm) for arm in arms]
-        return bool(pairs) and all(p in self._hopeless and p not in self._arrived for p in pairs)
+        found = [self._evidence[key.cell, arm] for arm in self._compared(key)]
+        return bool(found) and all(e.missing and e.trials >= TRIALS_BEFORE_GIVING_UP for e in found)
 
     def undelivered(self) -> tuple[Undelivered, ...]:
-        causes = sorted((self._causes | self._hopeless).items())
-        return tuple(Undelivered(*pair, why) for pair, why in causes if pair not in self._arrived)
+        found = self._evidence.items()
+        return tuple(Undelivered(*pair, each.cause) for pair, each in found if each.missing)
 
-    def _miss(self, key: TrialKey, arm: str, found: Contrast, cut: bool) -> None:
-        harness = self._scheduler.site.registry.harness(
-            self._cells[key.cell], self._tasks[key.task]
-        )
-        cause = f"its change to {some(found.due)} never reached the model: {harness.name} "
+    def _compared(self, key: TrialKey) -> list[str]:
+        """The arms whose comparisons use this trial."""
+        others = [arm for arm in self._arms if arm != self._plan.baseline]
+        return others if key.arm == self._plan.baseline else [key.arm]
+
+    def _cause(self, key: TrialKey, change: _Change, cut: bool) -> str:
+        registry = self._scheduler.site.registry
+        harness = registry.harness(self._cells[key.cell], self._tasks[key.task])
+        cause = f"its change to {some(change.due)} never reached the model: {harness.name}"
         if cut:
-            cause += "cut the guidance off before it; shorten the file"
-        else:
-            cause += f"loads {harness.loads or 'no guidance by itself'}; change a file that it "
-            cause += "loads, or import yours from one, as +guidance:bridge does where there is none"
-        self._causes[key.cell, arm] = cause
-        self._misses[key.cell, arm, key.arm] += 1
-        if self._misses[key.cell, arm, key.arm] >= TRIALS_BEFORE_GIVING_UP:
-            self._hopeless[key.cell, arm] = cause
+            return f"{cause} cut the guidance off before it; shorten the file"
+        return (
+            f"{cause} loads {harness.loads or 'no guidance by itself'}; change a file that it "
+            "loads, or import yours from one, as +guidance:bridge does where there is none"
+        )
 
-    def _expect(self, key: TrialKey) -> _Expected:
-        kind = (key.arm, *(self._contents[key.task, arm] for arm in self._arms))
-        if kind not in self._expected:
-            baseline, mine = self._plan.baseline, self._side(key.task, key.arm)
-            if key.arm == baseline:
-                others = {arm: arm for arm in self._arms if arm != baseline}
-            else:
-                others = {key.arm: baseline}
-            against = {a: contrast(*mine, *self._side(key.task, b)) for a, b in others.items()}
-            self._expected[kind] = _Expected(against, edges(mine[1]))
-        return self._expected[kind]
+    def _change(self, task: str, arm: str) -> _Change:
+        kind = self._contents[task, arm], self._contents[task, self._plan.baseline]
+        if kind not in self._changes:
+            new, old = self._side(task, arm), self._side(task, self._plan.baseline)
+            added, removed = contrast(*new, *old), contrast(*old, *new)
+            due = tuple(sorted({*added.due, *removed.due}))
+            due = due if due and self._changes_only_guidance(task, arm) else ()
+            self._changes[kind] = _Change(added, removed, due)
+        return self._changes[kind]
+
+    def _edges_of(self, key: TrialKey) -> tuple[tuple[str, str], ...]:
+        content = self._contents[key.task, key.arm]
+        if content not in self._edges:
+            self._edges[content] = edges(self._side(key.task, key.arm)[1])
+        return self._edges[content]
 
     def _side(self, task: str, arm: str) -> tuple[Arm, tuple[File, ...]]:
         layout = self._scheduler.layouts.get((task, arm))

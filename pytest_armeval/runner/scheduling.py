@@ -1,6 +1,5 @@
 """From collected tasks to a schedule: bases pinned, and each task under each arm worked out."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -9,6 +8,8 @@ from pytest_armeval.errors import UsageError
 from pytest_armeval.judging.panel import judge_endpoints
 from pytest_armeval.records import Arm, Endpoint, Plan, Schedule, Task, TrialKey, Variant
 from pytest_armeval.records.codec import digest
+from pytest_armeval.report.pairing import shard_of
+from pytest_armeval.report.phrases import some
 from pytest_armeval.runner.planning import hidden_globs
 from pytest_armeval.runner.site import Site
 from pytest_armeval.workspace.patches import Misfit
@@ -133,7 +134,7 @@ class Scheduler:
         second ones, so that drift, a cold prompt cache and a stopped run hit all arms alike.
         """
         settings = self.plan.settings
-        shard, shards = map(int, (settings.shard or "1/1").split("/"))
+        shard, shards = shard_of(self.plan)
         mine = set(sorted(tasks)[shard - 1 :: shards])
         place = {task: index for index, task in enumerate(tasks)}
         cells = {cell.name: index for index, cell in enumerate(self.plan.cells)}
@@ -154,10 +155,6 @@ def treatment(arm: Arm) -> list[str]:
     return [p.name for p in arm.parts if p.system or p.skills or p.tools or p.retrieves]
 
 
-def some(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-
-
 def _spells_out(task: Task, arm: Arm, layout: Layout) -> bool:
     texts = [file.content.decode(errors="replace") for file in layout.guidance]
     texts += [part.system for part in arm.parts] + [skill.body for skill in arm.skills]
@@ -166,10 +163,7 @@ def _spells_out(task: Task, arm: Arm, layout: Layout) -> bool:
 
 
 def _misfit_message(arm: Arm, misfits: Mapping[str, Misfit]) -> str:
-    tasks = defaultdict(list)
-    for task, misfit in misfits.items():
-        tasks[str(misfit)].append(task)
-    cause = next(iter(tasks))
+    cause = misfits[min(misfits)]
     message = f"{some(list(misfits))}, under arm {arm.given}: {cause}"
     if arm.given.startswith("patch:"):
         fix = f"guidance:rev:HEAD,guidance:rev:HEAD+{arm.given}"

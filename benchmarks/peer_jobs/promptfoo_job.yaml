@@ -1,0 +1,9 @@
+prompts: ["{{question}}"]
+providers: [openai:chat:gpt-4o-mini]
+defaultTest:
+  options:
+    provider: openai:chat:gpt-4o
+  assert:
+    - type: llm-rubric
+      value: "The answer agrees with: {{reference}}"
+tests: file://questions.jsonl

@@ -1,0 +1,99 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pytest_armeval.errors import UsageError
+from pytest_armeval.records import Details, Trial, TrialKey, Turn, Usage
+from pytest_armeval.report.build import build_report
+from pytest_armeval.store import RunFolder, Store
+from tests.support.runs import make_run, passes
+
+ANY_TEXT = st.text(
+    st.characters(exclude_categories=()).filter(lambda c: not "\ud800" <= c < "\udc00")
+)
+
+
+@pytest.fixture
+def run():
+    return make_run({"a": passes(1, 0), "b": passes(3, 2)})
+
+
+def begun(path, run):
+    folder = RunFolder(path)
+    folder.begin(run.plan, run.schedule)
+    folder.release()
+    return folder
+
+
+@given(text=ANY_TEXT, changes=st.binary(), cut=st.integers(2, 60))
+def test_any_text_survives_and_a_torn_line_loses_only_its_trial(
+    tmp_path_factory, text, changes, cut
+):
+    folder = RunFolder(tmp_path_factory.mktemp("run"))
+    first, torn, last = (Trial(key=TrialKey(text, "a", "c", n), status="error") for n in (1, 2, 3))
+    details = Details(
+        turns=(Turn(text, text, Usage(), 1, changes),), transcript=({"content": text},)
+    )
+    folder.append(first, details)
+    folder.append(torn, details)
+    for file in folder.path.iterdir():
+        file.write_bytes(file.read_bytes()[:-cut])
+    folder.append(last, details)
+
+    again = RunFolder(folder.path)
+    assert again.history() == [first, last]
+    assert [again.details(trial.key) for trial in (first, torn, last)] == [
+        details,
+        Details(),
+        details,
+    ]
+
+
+def test_the_last_result_stands_but_all_were_paid_for(tmp_path, run):
+    folder, trial = begun(tmp_path / "runs/one", run), run.trials[0]
+    folder.append(replace(trial, status="error", score=None, paid_usd=1.0, charged_usd=1.0))
+    folder.append(last := replace(trial, paid_usd=2.0, charged_usd=2.0))
+    loaded = folder.load()
+
+    assert (loaded.trials, loaded.paid_usd, loaded.charged_usd) == ((last,), 3, 3)
+    assert loaded.ending.stopped == "it did not finish"
+
+
+def test_a_run_has_one_writer_at_a_time(tmp_path, run):
+    first = RunFolder(tmp_path / "runs/one")
+    first.begin(run.plan, run.schedule)
+    with pytest.raises(UsageError, match="still going in another process"):
+        begun(first.path, run)
+    first.release()
+    begun(first.path, run)
+
+
+def test_runs_are_found_by_a_unique_start_or_as_last(tmp_path, run):
+    store = Store(tmp_path)
+    for name in ("20270102-000000-aaaa", "20270101-000000-bbbb"):
+        begun(store.path / name, run)
+
+    assert store.find("last").path.name == "20270102-000000-aaaa"
+    assert store.find("20270101").path.name == "20270101-000000-bbbb"
+    with pytest.raises(UsageError, match=r"is ambiguous .* 20270101-000000-bbbb, 20270102"):
+        store.find("2027")
+
+
+def test_a_later_format_is_refused(tmp_path, run):
+    folder = begun(tmp_path / "runs/one", run)
+    (folder.path / "format.json").write_text('{"format": 2}')
+    with pytest.raises(UsageError, match="format 2; upgrade"):
+        folder.load()
+
+
+def test_a_run_stored_in_format_1_opens_whole():
+    folder = RunFolder(Path(__file__).parent / "stored_runs/format_1")
+    run = folder.load()
+    [comparison] = build_report(run).comparisons
+
+    assert (len(run.trials), comparison.tasks, comparison.delta) == (4, 2, 0.7)
+    assert run.plan.arms[1].edits[0].content.startswith(b"--- a/AGENTS.md\n")
+    assert [len(folder.details(trial.key).judgements) for trial in run.trials] == [1] * 4
