@@ -3,10 +3,13 @@
 PYTEST_DONT_REWRITE
 """
 
+from pathlib import Path
+
 import pytest
 
 from pytest_armeval import hookspecs
 from pytest_armeval.config.flags import add_flags, given_flags
+from pytest_armeval.config.options import TASK_FILES
 from pytest_armeval.runner import fixtures
 
 STARTING_FLAGS = {"arm", "against", "subject", "resume", "check", "plan"}
@@ -18,6 +21,13 @@ def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     add_flags(parser.getgroup("armeval", "A/B tests of what agents are given").addoption)
+
+
+def pytest_ignore_collect(collection_path: Path) -> bool | None:
+    """A task folder's hidden tests are its grader's, whether or not this is a run."""
+    if collection_path.name != "hidden":
+        return None
+    return any(collection_path.with_name(name).is_file() for name in TASK_FILES) or None
 
 
 def pytest_configure(config: pytest.Config) -> None:

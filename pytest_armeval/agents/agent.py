@@ -16,9 +16,6 @@ class AgentLine(Line, Protocol):
     def passages(self, prompt: str) -> str:
         """What the arm retrieves for a prompt."""
 
-    def guard(self) -> AbstractContextManager[None]:
-        """Note a fault inside as the trial's, whether or not the test catches it."""
-
     def end_turn(self) -> Usage:
         """Close the gateway, and give what the agent used since the last turn."""
 
@@ -33,8 +30,10 @@ class Agent:
         line: AgentLine,
         effects: Sequence[Effect],
         stored: Details | None,
+        around_turn: Callable[[], AbstractContextManager[None]],
     ) -> None:
         self._harness, self._line, self._effects = harness, line, effects
+        self._around_turn = around_turn
         self._reminder = ""
         if briefing.settings.turn_reminder:
             guidance = top_level_text(briefing.guidance, matcher(briefing.settings.guidance_globs))
@@ -57,7 +56,7 @@ class Agent:
         if not isinstance(prompt, str):
             raise TypeError(f"agent.run takes text, not {type(prompt).__name__}")
         self.prompts += 1
-        with self._line.guard():
+        with self._around_turn():
             turn = self._replay(prompt) or self._ask(prompt)
         self.turns.append(turn)
         return Answer(turn.text, prompt, turn.usage, tuple(self.transcript))

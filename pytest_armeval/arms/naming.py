@@ -10,5 +10,9 @@ def pinned_name(kind: str, label: str, content: object) -> str:
     text = json.dumps(
         content, sort_keys=True, default=lambda data: hashlib.sha256(data).hexdigest()
     )
+    return name_of_bytes(kind, label, text.encode())
+
+
+def name_of_bytes(kind: str, label: str, content: bytes) -> str:
     short = "_".join(re.findall(r"[A-Za-z0-9.-]+", label))[:40].rstrip("_")
-    return f"{kind}:{short or kind}@{hashlib.sha256(text.encode()).hexdigest()[:12]}"
+    return f"{kind}:{short or kind}@{hashlib.sha256(content).hexdigest()[:12]}"

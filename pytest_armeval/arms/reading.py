@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pytest_armeval.arms.kind import Context
+from pytest_armeval.config.options import TASK_FILES
 from pytest_armeval.errors import UsageError
 
 MB = 1_000_000
@@ -16,7 +17,7 @@ MAX_FILES = 20_000
 
 _SUITE_FILE = re.compile(r"eval_.*\.(ya?ml|jsonl?|csv)|armeval.*\.toml|task\.(yaml|json)", re.I)
 _NEVER_READ = {"evals", "node_modules", "__pycache__"}
-_MARKS_A_FOLDER = ("task.yaml", "task.json", "pyvenv.cfg")
+_MARKS_A_FOLDER = (*TASK_FILES, "pyvenv.cfg")
 # Config files and tests go by any name, so they are known by their content.
 _SUITE_CONTENT = {
     ".toml": re.compile(rb"\[(tool\.armeval|subject\]|matrix\.cells)"),

@@ -28,7 +28,7 @@ _FLAG_NEEDS = {"reuse_days": "reuse", "grounded_from_topics": "judge"}
 
 @dataclass(frozen=True)
 class Loaded:
-    """`root` is beside the config file, else rootdir. `files` are the config and subject files.
+    """`root` is beside the config file, else rootdir. `files` are our config and subject files.
 
     Paths in `settings.arm` start from `arm_folder`. `cells` are those selected, filled in.
     """
@@ -70,7 +70,12 @@ def load(flags: Mapping[str, object], *, paths: Sequence[Path], cwd: Path, rootd
         settings=settings,
         root=root,
         arm_folder=(stack.origin("arm") or given).folder,
-        files=tuple(layer.file for layer in stack.layers if layer.file),
+        # A workspace needs the project's pyproject.toml, so that is not ours to hide.
+        files=tuple(
+            layer.file
+            for layer in stack.layers
+            if layer.file and layer.file.name != "pyproject.toml"
+        ),
         cells=cells,
         notes=(*notes, *cell_notes),
     )

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar, dataclass_transform
 
 T = TypeVar("T")
 
+TASK_FILES = ("task.yaml", "task.yml", "task.json")
 GUIDANCE_GLOBS = (
     "**/AGENTS.md",
     "**/CLAUDE.md",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from pytest_armeval.config.options import TASK_FILES
 from pytest_armeval.errors import UsageError
 from pytest_armeval.records import Plan, Task, TrialKey
 from pytest_armeval.runner import bodies
@@ -33,8 +34,6 @@ from pytest_armeval.tasks.questions import is_question_file, read_questions
 if TYPE_CHECKING:
     from pytest_armeval.runner.controller import Controller
 
-TASK_FILES = ("task.yaml", "task.yml", "task.json")
-
 
 class Collection:
     """In a serial run and in each worker. `bench` is there once collection has ended."""
@@ -50,16 +49,9 @@ class Collection:
         self._notes: list[str] = []
         self._refusal: UsageError | None = None
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
-        """A task folder's hidden tests are the grader's, not this session's."""
-        if collection_path.name in TASK_FILES or not self._is_task_folder(collection_path.parent):
-            return None
-        return True
-
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> TaskFile | None:
         named = parent.session.isinitpath(file_path)
-        if file_path.name in TASK_FILES and self._is_task_folder(file_path.parent):
+        if file_path.name in TASK_FILES and self._is_ours(file_path):
             read = self._folder_items
         elif is_question_file(file_path, named=named):
             read = self._question_items
@@ -98,7 +90,8 @@ class Collection:
             task = self._tasks.get(identity) or self._tests.describe(item, marker, identity)
             protect = self._plan.settings.protect if marker.protect is None else marker.protect
             self._enter(item, Entry(task, slot.key(identity), protect))
-            self._files.add(item.path)
+            patches = (*marker.setup_patches, *filter(None, [marker.review_patch]))
+            self._files.update([item.path, *(item.path.parent / name for name in patches)])
         except UsageError as error:
             self._refusal = self._refusal or error
 
@@ -157,12 +150,10 @@ class Collection:
                 item.add_marker(pytest.mark.xdist_group(entry.key.cell))
         return item
 
-    def _is_task_folder(self, folder: Path) -> bool:
+    def _is_ours(self, task_file: Path) -> bool:
         """Other tools have files called task.yaml too; ours have a prompt, or lie among evals."""
-        for file in filter(Path.is_file, (folder / name for name in TASK_FILES)):
-            among_evals = folder.is_relative_to(self._plan.settings.eval_dir)
-            return among_evals or b"prompt" in file.read_bytes().lower()
-        return False
+        among_evals = task_file.is_relative_to(self._plan.settings.eval_dir)
+        return among_evals or b"prompt" in task_file.read_bytes().lower()
 
     def _trial_items(
         self, node: TaskFile, task: Task, name: str, body: bodies.Body
@@ -190,7 +181,7 @@ class Collection:
 
     def _folder_items(self, node: TaskFile) -> Iterator[pytest.Item]:
         folder = read_folder(node.path, self._plan.settings, self._site.root)
-        self._files.add(folder.folder)
+        self._files.update(folder.paths)
         name = folder.folder.name
         if not self._plan.settings.check:
             yield from self._trial_items(node, folder.task, name, partial(bodies.solve, folder))

@@ -49,7 +49,14 @@ def open_run(
     check_writable(wanted_copies(settings))
 
     site = Site(settings, loaded.root, scratch, Registry(config.hook, settings))
-    context = Context(settings, folder, site.source, lambda: hidden_globs(site, loaded.files))
+    # No arm's folder may hand the model a question file, whatever that is called.
+    named = (*settings.suite_paths, *(str(path) for path in paths if path.is_file()))
+    context = Context(
+        replace(settings, suite_paths=named),
+        folder,
+        site.source,
+        lambda: hidden_globs(site, loaded.files),
+    )
     pinner = Pinner(by_name(config.hook.pytest_armeval_arm_kinds()), context)
     cleanup.callback(pinner.close)
     if stored:

@@ -1,5 +1,6 @@
 """From collected tasks to a schedule: bases pinned, and each task under each arm worked out."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -53,7 +54,7 @@ class Scheduler:
             hidden = hidden or self._hidden(collected.files)
             tasks |= {task.id: self._pin_base(task, bases) for task in with_tree}
             self._lay_out([tasks[task.id] for task in with_tree], hidden)
-            notes += self._uncommitted_note()
+            notes += self._uncommitted_note(hidden)
         judges: tuple[Endpoint, ...] = ()
         if any(task.uses_judge for task in tasks.values()):
             judges, note = judge_endpoints(plan.settings, plan.cells)
@@ -94,21 +95,20 @@ class Scheduler:
         return replace(task, start=replace(task.start, base=bases[base]))
 
     def _lay_out(self, tasks: Sequence[Task], hidden: tuple[str, ...]) -> None:
-        for arm in self.plan.arms:
-            misfits: dict[str, Misfit] = {}
-            for task in tasks:
-                try:
-                    recipe = self.site.recipe(task.start, arm, hidden)
-                    self.layouts[task.id, arm.name] = self.site.trees().layout(recipe)
-                except Misfit as misfit:
-                    misfits[task.id] = misfit
-            if misfits:
-                raise UsageError(_misfit_message(arm, misfits))
+        misfits: dict[str, dict[str, Misfit]] = {}
+        for task, arm in itertools.product(tasks, self.plan.arms):
+            try:
+                recipe = self.site.recipe(task.start, arm, hidden)
+                self.layouts[task.id, arm.name] = self.site.trees().layout(recipe)
+            except Misfit as misfit:
+                misfits.setdefault(arm.given, {})[task.id] = misfit
+        if misfits:
+            raise UsageError(_misfit_message(*next(iter(misfits.items()))))
 
-    def _uncommitted_note(self) -> list[str]:
+    def _uncommitted_note(self, hidden: tuple[str, ...]) -> list[str]:
         if any("guidance:worktree" in arm.name for arm in self.plan.arms):
             return []
-        dirty = self.site.source().dirty_guidance(self.plan.settings.guidance_globs)
+        dirty = self.site.source().dirty_guidance(self.plan.settings.guidance_globs, hidden)
         note = f"uncommitted changes to {some(dirty)} are in no arm; guidance:worktree tests them"
         return [note] if dirty else []
 
@@ -162,10 +162,10 @@ def _spells_out(task: Task, arm: Arm, layout: Layout) -> bool:
     return any(" ".join(line.split()) in whole for line in task.spoilers if line.strip())
 
 
-def _misfit_message(arm: Arm, misfits: Mapping[str, Misfit]) -> str:
+def _misfit_message(arm: str, misfits: Mapping[str, Misfit]) -> str:
     cause = misfits[min(misfits)]
-    message = f"{some(list(misfits))}, under arm {arm.given}: {cause}"
-    if arm.given.startswith("patch:"):
-        fix = f"guidance:rev:HEAD,guidance:rev:HEAD+{arm.given}"
+    message = f"{some(list(misfits))}, under arm {arm}: {cause}"
+    if arm.startswith("patch:"):
+        fix = f"guidance:rev:HEAD,guidance:rev:HEAD+{arm}"
         message += f"; if a base has older guidance, use --arm {fix}"
     return message

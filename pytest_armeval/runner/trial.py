@@ -1,7 +1,7 @@
 """One trial in progress, whether a test, a question or a task folder drives it."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property
 from statistics import fmean
@@ -46,6 +46,7 @@ class ActiveTrial:
         self._verdict: tuple[Status, str | None] = ("passed", None)
         self._stored: Details | None = None
         self._workspace: Workspace | None = None
+        self._view: WorkspaceView | None = None
         self._agent: Agent | None = None
         self._diff = ""
 
@@ -73,13 +74,13 @@ class ActiveTrial:
         return self._workspace
 
     def view(self) -> WorkspaceView:
-        return WorkspaceView(
-            self.workspace,
-            self.line,
-            has_agent=self.task.uses_agent,
-            agent_worked=lambda: bool(self._agent and self._agent.prompts),
-            protected=self._protected,
-        )
+        self._view = WorkspaceView(self.workspace, self.line, self.task.uses_agent, self._protected)
+        return self._view
+
+    @contextmanager
+    def _agent_turn(self) -> Iterator[None]:
+        with self.line.guard(), self._view.agent_turn() if self._view else nullcontext():
+            yield
 
     @cached_property
     def agent(self) -> Agent:
@@ -98,7 +99,9 @@ class ActiveTrial:
             transcript=[*self.history],
         )
         effects = site.registry.effects(self.cell)
-        self._agent = Agent(self._harness, briefing, self.line, effects, self._stored)
+        self._agent = Agent(
+            self._harness, briefing, self.line, effects, self._stored, self._agent_turn
+        )
         return self._agent
 
     def freeze_diff(self) -> str:

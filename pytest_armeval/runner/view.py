@@ -1,6 +1,7 @@
 """The value of the `workspace` fixture."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from pytest_armeval.errors import TrialError
@@ -11,20 +12,31 @@ from pytest_armeval.workspace.workspace import Workspace
 
 
 class WorkspaceView:
-    """A test's own commands grade the agent, so the protected files are put back around them."""
+    """A test's commands grade the agent, so the protected files are put back around them.
+
+    What the test itself has written, such as a hidden test, is left as it is.
+    """
 
     def __init__(
         self,
         workspace: Workspace,
         line: TrialLine,
-        *,
         has_agent: bool,
-        agent_worked: Callable[[], bool],
         protected: Sequence[str] | None,
     ) -> None:
         self._workspace, self._line = workspace, line
-        self._has_agent, self._agent_worked, self._protected = has_agent, agent_worked, protected
+        self._has_agent, self._protected = has_agent, protected
+        self._agent_worked = False
+        self._own: set[str] = set()
+        self._stamps = workspace.checkout.scan() if has_agent else {}
         self.path = workspace.path
+
+    @contextmanager
+    def agent_turn(self) -> Iterator[None]:
+        self._own |= self._written()
+        self._agent_worked = True
+        yield
+        self._own -= self._written()
 
     def run(self, command: str | Sequence[str], **options: Any) -> Result:
         """Run a command in the sandbox. Options: `stdin`, `env`, `timeout`."""
@@ -32,13 +44,21 @@ class WorkspaceView:
             # The command could be the model's text, or run its code.
             if self._has_agent and (problem := self._workspace.sandbox.problem):
                 raise TrialError(f"workspace.run beside an agent needs a sandbox, but {problem}")
-            if not self._agent_worked():
+            if not self._agent_worked:
                 return self._workspace.run(command, **options)
-            undo = protect(self._workspace, self._protected, None)
+            self._own |= self._written()
+            before = self._stamps.keys()
+            undo = protect(self._workspace, self._protected, None, self._own)
             try:
                 return self._workspace.run(command, **options)
             finally:
                 undo()
+                self._own |= self._written() - before
+
+    def _written(self) -> set[str]:
+        """The files that have changed since this was last asked."""
+        before, self._stamps = self._stamps, self._workspace.checkout.scan()
+        return {path for path, stamp in self._stamps.items() if before.get(path) != stamp}
 
     def diff(self) -> str:
         """What has changed since setup, as a unified diff."""

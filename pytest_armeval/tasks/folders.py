@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 from pytest_armeval.config.files import read_json, read_yaml
+from pytest_armeval.config.options import TASK_FILES
 from pytest_armeval.config.settings import Settings
 from pytest_armeval.config.validate import validate
 from pytest_armeval.errors import UsageError
@@ -15,7 +16,6 @@ from pytest_armeval.workspace import disk
 from pytest_armeval.workspace.globs import matcher
 from pytest_armeval.workspace.patches import read_patch
 
-TASK_FILES = ("task.yaml", "task.yml", "task.json")
 HIDDEN = "hidden"
 MAX_HIDDEN_BYTES = 64 << 20
 _is_litter = matcher(["**/__pycache__", "**/.pytest_cache", "**/.DS_Store"])

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_armeval.config.files import Table
+from pytest_armeval.config.options import TASK_FILES
 from pytest_armeval.config.settings import Settings
 from pytest_armeval.errors import UsageError
 from pytest_armeval.records import Message, Task
@@ -61,7 +62,7 @@ def is_question_file(path: Path, *, named: bool) -> bool:
         return False
     if suffix in WORKBOOKS:
         return named or not path.with_suffix(".csv").exists()
-    return suffix in SUFFIXES and path.name not in ("task.yaml", "task.yml", "task.json")
+    return suffix in SUFFIXES and path.name not in TASK_FILES
 
 
 def read_questions(path: Path, settings: Settings, root: Path) -> QuestionFile:

@@ -64,7 +64,7 @@ class Checkout:
         """What is there now is not the agent's change."""
         self._marked = self._snapshot(math.inf)
         committed = split(self._git("ls-tree", "-rz", "--name-only", self._commit))
-        self._left_by_setup = self._scan().keys() - committed
+        self._left_by_setup = self.scan().keys() - committed
 
     def diff(self) -> str:
         """The changes since the mark, less new files that git ignores."""
@@ -81,14 +81,14 @@ class Checkout:
         """Misfit if it does not apply. Git writes neither outside nor through a link."""
         if not patch:
             return
-        self._scan()
+        self.scan()
         prefixes = ("", self.prefix) if (self.path / self.prefix).is_dir() else (self.prefix, "")
         fit(Patch(shown, patch), prefixes, lambda way: self._git(*way.command, stdin=way.text))
 
     def restore(self, matches: Callable[[str], bool]) -> Undo:
         """Make matching paths as they are without the arm. What setup added stays."""
         base = {path: entry for path, entry in self._without_arm().items() if matches(path)}
-        files = self._scan()
+        files = self.scan()
         with _on_disk("restore"):
             wrong = {p: base[p] for p in base if p not in files or self._entry(p) != base[p]}
             above = {folder for path in wrong for folder in folders_above(path)}
@@ -104,7 +104,7 @@ class Checkout:
 
         def undo() -> None:
             with _on_disk("restore"):
-                for path in self._scan().keys() & wrong:
+                for path in self.scan().keys() & wrong:
                     (self.path / path).unlink()
                 for number, path in enumerate(moved):
                     (aside / str(number)).rename(disk.make_way(self.path, path))
@@ -113,7 +113,7 @@ class Checkout:
 
     def overlay(self, files: Iterable[File]) -> None:
         """Write files in place of whatever is there or in the way, never through a link."""
-        self._scan()
+        self.scan()
         with _on_disk("write to"):
             for file in files:
                 mode = disk.EXECUTABLE if file.executable else disk.REGULAR
@@ -138,7 +138,7 @@ class Checkout:
             return None
         return Entry(disk.mode_of(file) or "", self._objects.name(disk.content_of(file)))
 
-    def _scan(self) -> dict[str, _Stamp]:
+    def scan(self) -> dict[str, _Stamp]:
         """Every file and link. On the way, undo what would lock us out or make git hang."""
         files = {}
         with _on_disk("read"):
@@ -160,7 +160,7 @@ class Checkout:
         with _on_disk("read"):
             clock.touch()
             now = clock.stat().st_ctime_ns
-        stamps = self._scan()
+        stamps = self.scan()
         return stamps, {path: stamp for path, stamp in stamps.items() if stamp.changed < now}
 
     def _snapshot(self, limit: float) -> str:

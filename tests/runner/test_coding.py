@@ -63,6 +63,11 @@ def test_the_fix_passes_and_doing_nothing_fails(suite):
     assert "+VALUE = 2" in json.loads(details.read_text().splitlines()[1])["diff"]
 
 
+def test_a_plain_pytest_leaves_hidden_tests_alone(suite):
+    task(suite)
+    assert suite.run().code == 5
+
+
 def test_the_judge_sees_the_diff_and_a_new_judge_runs_no_agent(suite):
     task(suite, rubric="Changes one line.")
     suite.provider.script = playing(EDIT)
@@ -119,6 +124,13 @@ def test_a_tests_own_command_is_not_fooled_by_an_edited_makefile(suite):
             assert workspace.run("sh Makefile").exit_code == 1
             assert workspace.changed_files() == ["Makefile"]
 
+        def test_own_files_stay(workspace, agent):
+            (workspace.path / "test_before.py").write_text("a")
+            agent.run("Go")
+            (workspace.path / "test_after.py").write_text("b")
+            assert workspace.run("printf c > test_made.py").ok
+            assert workspace.run("cat test_*.py Makefile").stdout == "bacexit 1\\n"
+
         @pytest.mark.armeval(protect=[])
         def test_open(workspace, agent):
             agent.run("Go")
@@ -126,7 +138,7 @@ def test_a_tests_own_command_is_not_fooled_by_an_edited_makefile(suite):
         """
     )
     run = suite.run("--arm=baseline")
-    assert run.statuses == ["passed"] * 2, run.text
+    assert run.statuses == ["passed"] * 3, run.text
 
 
 def test_the_check_names_broken_tasks_and_needs_no_model(suite):

@@ -29,6 +29,12 @@ def test_a_workspace_hides_all_that_belongs_to_the_run(suite):
     assert git(suite.path, "status", "--porcelain", ":!*__pycache__*") == ""
 
 
+def test_a_pyproject_with_our_settings_stays_in_the_workspace(suite):
+    suite.commit({"armeval.toml": None, "pyproject.toml": "[tool.armeval]\nrepeats = 1\n"})
+    suite.tests("def test_it(workspace): assert (workspace.path / 'pyproject.toml').exists()")
+    assert suite.run("--arm=baseline").statuses == ["passed"]
+
+
 def test_the_marker_sets_base_setup_patches_and_review_patch(suite):
     old = git(suite.path, "rev-parse", "HEAD").strip()
     suite.commit({"app.py": "VALUE = 9\n"})

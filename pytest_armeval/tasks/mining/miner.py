@@ -16,10 +16,11 @@ from pathlib import Path
 import yaml
 from tqdm import tqdm
 
+from pytest_armeval.config.options import TASK_FILES
 from pytest_armeval.config.settings import Settings
 from pytest_armeval.errors import ArmevalError, NotRun, UsageError
 from pytest_armeval.tasks.checking import attempt
-from pytest_armeval.tasks.folders import HIDDEN, TASK_FILES, read_folder
+from pytest_armeval.tasks.folders import HIDDEN, read_folder
 from pytest_armeval.tasks.grading import OUT_OF_TIME
 from pytest_armeval.tasks.mining import prompts
 from pytest_armeval.tasks.mining.history import Commit, History, Parts, Unfit
