@@ -38,7 +38,7 @@ def install(home):
             subprocess.run([sys.executable, "-m", "venv", home / name], check=True)
         subprocess.run([home / name / "bin/pip", "install", "--quiet", *packages], check=True)
     if not (home / "promptfoo").exists():
-        npm = ["npm", "install", "--silent", "--omit=optional", "--prefix", home / "promptfoo"]
+        npm = ["npm", "install", "--silent", "--ignore-scripts", "--prefix", home / "promptfoo"]
         subprocess.run([*npm, "promptfoo"], check=True)
 
 
