@@ -61,7 +61,8 @@ def load(flags: Mapping[str, object], *, paths: Sequence[Path], cwd: Path, rootd
         subject.values.update(arm=arms, baseline=arms[0])
     stack.imply_judge()
     notes = [stack.settle(*clash) for clash in _clashes(stack.merged())]
-    settings = Settings(**{"eval_dir": absolute(root, Settings.eval_dir), **stack.merged()})
+    evals = root if root.name == Settings.eval_dir else root / Settings.eval_dir
+    settings = Settings(**{"eval_dir": str(evals), **stack.merged()})
     for key, needed in _FLAG_NEEDS.items():
         if flags.get(key) and not vars(settings)[needed]:
             raise UsageError(f"{flag_name(key)} does nothing without {flag_name(needed)}; add it")

@@ -29,6 +29,12 @@ class Plan:
     args: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
+    @property
+    def docs(self) -> list[str]:
+        """The parts, of any arm, that retrieve from documentation."""
+        names = {part.name for arm in self.arms for part in arm.parts}
+        return sorted(name for name in names if name.startswith(("docs:", "search:")))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Schedule:

@@ -119,8 +119,13 @@ def pair_of(
     return Pair(old, new, all(len(side) <= 1 for side in answers) if known else None)
 
 
+def is_unknown(trial: Trial) -> bool:
+    """An error, or a skip that came after the agent's answer and so may depend on it."""
+    return trial.status == "error" or (trial.status == "skipped" and bool(trial.answer_digest))
+
+
 def _scores(trials: Sequence[Trial], errors_as: float | None) -> tuple[float, ...]:
-    scores = (errors_as if trial.status == "error" else trial.score for trial in trials)
+    scores = (errors_as if is_unknown(trial) else trial.score for trial in trials)
     return tuple([score for score in scores if score is not None])
 
 

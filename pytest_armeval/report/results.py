@@ -9,6 +9,7 @@ from pytest_armeval.report.pairing import (
     Pairing,
     group_of,
     identical_keys,
+    is_unknown,
     pair_of,
     pairings,
     selected,
@@ -53,7 +54,7 @@ class Results:
         }
         unneeded = {group_of(key) for key in spared}
         self.counted = [t for g, trials in self.groups.items() if g not in unneeded for t in trials]
-        self._erred = {group_of(trial.key) for trial in self.counted if trial.status == "error"}
+        self._erred = {group_of(trial.key) for trial in self.counted if is_unknown(trial)}
         self.pairs = {
             pairing: self._pairs(pairing, self.reach[pairing].tasks) for pairing in self.pairings
         }

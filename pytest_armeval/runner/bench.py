@@ -8,11 +8,18 @@ from pytest_armeval.config.settings import Cell
 from pytest_armeval.errors import TrialError
 from pytest_armeval.judging.panel import Panel
 from pytest_armeval.records import Arm, Plan, Schedule, Task
+from pytest_armeval.records.codec import digest
 from pytest_armeval.runner.site import Site
 from pytest_armeval.workspace.trees import Recipe
 
 if TYPE_CHECKING:
     from pytest_armeval.runner.controller import Controller
+
+
+def judge_digest(plan: Plan, schedule: Schedule) -> str:
+    """Equal for two runs that would judge an answer alike."""
+    grounds = plan.docs if plan.settings.grounded_from_topics else None
+    return digest(Panel(schedule.judges, plan.settings).digest, grounds)
 
 
 @dataclass
@@ -36,6 +43,10 @@ class Bench:
     @cached_property
     def panel(self) -> Panel:
         return Panel(self.schedule.judges, self.plan.settings)
+
+    @cached_property
+    def judge_digest(self) -> str:
+        return judge_digest(self.plan, self.schedule)
 
     def recipe(self, task: str, arm: str) -> Recipe | None:
         """How to build this workspace, if the task has one."""

@@ -49,7 +49,7 @@ def solve(folder: TaskFolder, trial: ActiveTrial) -> None:
     diff = trial.freeze_diff()
     if folder.grader:
         # An agent that used most of its time must not leave the grader without any.
-        trial.line.restart_clock()
+        trial.line.renew_timeout()
         graded = grade(folder, workspace)
         trial.output = graded.output
         if not graded.passed:

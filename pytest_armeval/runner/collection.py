@@ -1,6 +1,7 @@
 """Turns tests, question files and task folders into trials, and has them scheduled."""
 
 import os
+import re
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 from functools import partial
@@ -33,6 +34,8 @@ from pytest_armeval.tasks.questions import is_question_file, read_questions
 
 if TYPE_CHECKING:
     from pytest_armeval.runner.controller import Controller
+
+_HAS_PROMPT = re.compile(rb'(?im)^(\xef\xbb\xbf)?prompt\s*:|^[{\s]{0,5}"prompt"\s*:')
 
 
 class Collection:
@@ -153,7 +156,7 @@ class Collection:
     def _is_ours(self, task_file: Path) -> bool:
         """Other tools have files called task.yaml too; ours have a prompt, or lie among evals."""
         among_evals = task_file.is_relative_to(self._plan.settings.eval_dir)
-        return among_evals or b"prompt" in task_file.read_bytes().lower()
+        return among_evals or bool(_HAS_PROMPT.search(task_file.read_bytes()))
 
     def _trial_items(
         self, node: TaskFile, task: Task, name: str, body: bodies.Body

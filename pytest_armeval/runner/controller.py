@@ -5,13 +5,14 @@ from collections import deque
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from pytest_armeval.agents.guidance import paragraphs
 from pytest_armeval.arms.parse import Pinner
 from pytest_armeval.errors import NotRun, UsageError
-from pytest_armeval.judging.panel import Panel
 from pytest_armeval.models.models import Models
 from pytest_armeval.models.tab import Tab
 from pytest_armeval.records import Call, Details, Plan, Reply, Run, Schedule, Trial, TrialKey
-from pytest_armeval.runner.earlier import Earlier, find_earlier, find_reusable, fingerprints
+from pytest_armeval.report.phrases import some
+from pytest_armeval.runner.earlier import Archive, Earlier
 from pytest_armeval.runner.ledger import Ledger, needless_keys
 from pytest_armeval.runner.meter import Meter
 from pytest_armeval.runner.preflight import check_keys, check_programs
@@ -58,6 +59,7 @@ class Controller:
         self._answers: dict[TrialKey, Earlier] = {}
         self._replays: dict[TrialKey, Trial] = {}
         self._meters: dict[TrialKey, tuple[Meter, str]] = {}
+        self._lost: set[TrialKey] = set()
         self._failures = 0
         self._halted = False
         self._gateway = Once(self._open_gateway)
@@ -77,7 +79,10 @@ class Controller:
         """A reused result, stored answers, or None. Raises NotRun."""
         assert self.ledger
         self._notice_stop()
-        admitted = self.ledger.admit(key, self._answers.pop(key, None))
+        if key in self._lost:
+            # xdist may hand it out again, but it could kill each new worker too, at a price.
+            return self.ledger.results[key]
+        admitted = self.ledger.admit(key, self._answers.get(key))
         if isinstance(admitted, Trial):
             self.finished.append(admitted)
             return admitted
@@ -116,6 +121,7 @@ class Controller:
             if meter:
                 trial = self._measured(trial, meter)
             elif trial.key in self.ledger.results or trial.key in self._answers:
+                self.ledger.pass_over(trial)
                 return trial
             error = trial.error and self.models.scrub(trial.error)
             trial = replace(
@@ -133,6 +139,7 @@ class Controller:
         keys = [key for key, (_, by) in list(self._meters.items()) if worker in (by, None)]
         for key in keys:
             if worker:
+                self._lost.add(key)
                 self.finish(Trial(key=key, status="error", error="its worker died"), None)
             else:
                 self.finish(Trial(key=key, status="skipped", error="the run was stopped"), None)
@@ -144,8 +151,8 @@ class Controller:
 
     def docs_for(self, query: str) -> str:
         """What all the run's docs hold on a query: the same for each arm, as the judge is blind."""
-        names = sorted({p.name for arm in self.plan.arms for p in arm.parts if _has_docs(p.name)})
-        return "\n\n".join(dict.fromkeys(self.pinner.service(n).passages(query) for n in names))
+        services = map(self.pinner.service, self.plan.docs)
+        return paragraphs(*dict.fromkeys(service.passages(query) for service in services))
 
     def halt(self) -> None:
         """End all spending, and what is in flight."""
@@ -190,6 +197,11 @@ class Controller:
         )
         done = self._recall(schedule)
         todo = [key for key in schedule.trials if key not in done]
+        if gone := {key.task for key in set(todo).intersection(needed) - {*collected.trials}}:
+            raise UsageError(
+                f"run {plan.run} needs {some(gone)}, which is gone or not selected; "
+                "select it, or start a new run with --armeval-reuse"
+            )
         if not plan.settings.plan:
             check_keys(plan, site, models, schedule, [key for key in needed if key not in done])
             self._open_ledger(schedule, done)
@@ -197,13 +209,12 @@ class Controller:
 
     def _recall(self, schedule: Schedule) -> dict[TrialKey, Trial]:
         """Find what was paid for before, and give this run's own results that still hold."""
-        self._prints = fingerprints(self.scheduler, schedule)
-        judge = Panel(schedule.judges, self.plan.settings).digest if schedule.judges else ""
-        own = find_earlier([self.folder] if self.stored else [], self._prints, judge)
-        own = {key: found for key, found in own.items() if found.trial.key == key}
+        archive = Archive(self.scheduler, schedule)
+        self._prints = archive.prints
+        own = archive.own(self.folder) if self.stored else {}
         self._answers = {key: found for key, found in own.items() if not found.whole}
         if self.plan.settings.reuse:
-            found = find_reusable(self.plan, self.store, self._prints, judge)
+            found = archive.reusable(self.store)
             self.reusable = {key: found[key] for key in found.keys() - own.keys()}
         return {key: found.trial for key, found in own.items() if found.whole}
 
@@ -212,8 +223,9 @@ class Controller:
         self._proof = Proof(self.scheduler, schedule)
         try:
             self.folder.begin(self.plan, schedule)
+            held = done.keys() | self._answers.keys()
             for trial in self.stored.trials if self.stored else ():
-                if trial.score is not None and trial.fingerprint != self._prints[trial.key]:
+                if trial.score is not None and trial.key not in held:
                     self.folder.append(Trial(key=trial.key, status="skipped", error="outdated"))
         except OSError as error:
             raise UsageError(
@@ -270,7 +282,3 @@ class Controller:
         from pytest_armeval.models.gateway import Gateway
 
         return Gateway(self.models, self.site.scratch)
-
-
-def _has_docs(part: str) -> bool:
-    return part.startswith(("docs:", "search:"))

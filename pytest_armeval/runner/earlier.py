@@ -1,11 +1,14 @@
 """Trials that were already paid for, in this run before a resume or in other runs."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from os.path import isfile
+from pathlib import Path
 
-from pytest_armeval.records import Details, Plan, Schedule, Trial, TrialKey
+from pytest_armeval.records import Details, Schedule, Trial, TrialKey
 from pytest_armeval.records.codec import digest
+from pytest_armeval.runner.bench import judge_digest
 from pytest_armeval.runner.scheduling import Scheduler, treatment
 from pytest_armeval.store import RunFolder, Store
 
@@ -28,7 +31,7 @@ class Earlier:
         return replace(self.trial, key=key, reused_from=source, paid_usd=0.0, charged_usd=0.0)
 
 
-def fingerprints(scheduler: Scheduler, schedule: Schedule) -> dict[TrialKey, str]:
+def _fingerprints(scheduler: Scheduler, schedule: Schedule) -> dict[TrialKey, str]:
     """For each trial, a digest of all that decides what its agent does and how that is checked."""
     plan, settings = scheduler.plan, scheduler.plan.settings
     shared = digest(
@@ -38,7 +41,8 @@ def fingerprints(scheduler: Scheduler, schedule: Schedule) -> dict[TrialKey, str
         settings.guidance_globs,
         settings.protect,
         settings.network,
-        settings.image,
+        settings.sandbox == "none",
+        Path(image).read_bytes() if (image := settings.image) and isfile(image) else image,
     )
     tasks = {task.id: task for task in schedule.tasks}
     arms = {arm.name: arm for arm in plan.arms}
@@ -68,26 +72,39 @@ def fingerprints(scheduler: Scheduler, schedule: Schedule) -> dict[TrialKey, str
     return prints
 
 
-def find_earlier(
-    folders: Iterable[RunFolder], prints: Mapping[TrialKey, str], judge: str, since: float = 0.0
-) -> dict[TrialKey, Earlier]:
-    """The best stored match of each trial: whole if there is one, and then the newest."""
-    wanted = set(prints.values())
-    best: dict[str, Earlier] = {}
-    for folder in folders:
+class Archive:
+    """Finds each scheduled trial among stored ones, by its fingerprint."""
+
+    def __init__(self, scheduler: Scheduler, schedule: Schedule) -> None:
+        self._plan = scheduler.plan
+        self._tasks = {task.id: task for task in schedule.tasks}
+        self._judge = judge_digest(self._plan, schedule) if schedule.judges else None
+        self.prints = _fingerprints(scheduler, schedule)
+
+    def own(self, folder: RunFolder) -> dict[TrialKey, Earlier]:
+        """What still holds of the run that is being resumed."""
+        found = self._usable(folder, 0.0)
+        return {e.trial.key: e for e in found if self.prints[e.trial.key] == e.trial.fingerprint}
+
+    def reusable(self, store: Store) -> dict[TrialKey, Earlier]:
+        """The best match in other runs: a whole one if there is any, and then the newest."""
+        since = time.time() - self._plan.settings.reuse_days * DAY
+        others = [f for f in store.runs() if f.path.name != self._plan.run and f.written() >= since]
+        found = [earlier for folder in others for earlier in self._usable(folder, since)]
+        best = {e.trial.fingerprint: e for e in sorted(found, key=lambda earlier: earlier.whole)}
+        return {key: best[mark] for key, mark in self.prints.items() if mark in best}
+
+    def _usable(self, folder: RunFolder, since: float) -> Iterator[Earlier]:
+        wanted = set(self.prints.values())
         for trial in {trial.key: trial for trial in folder.history()}.values():
-            if trial.fingerprint not in wanted or trial.finished < since:
-                continue
-            whole = trial.score is not None and trial.judged_by in (None, judge)
-            known = best.get(trial.fingerprint)
-            if whole or (trial.judged_by and not (known and known.whole)):
-                best[trial.fingerprint] = Earlier(trial, folder, whole)
-    return {key: best[found] for key, found in prints.items() if found in best}
+            if trial.fingerprint in wanted and trial.finished >= since:
+                whole = trial.score is not None and self._judged_alike(trial)
+                if whole or trial.judged_by or trial.status == "passed":
+                    yield Earlier(trial, folder, whole)
 
-
-def find_reusable(
-    plan: Plan, store: Store, prints: Mapping[TrialKey, str], judge: str
-) -> dict[TrialKey, Earlier]:
-    since = time.time() - plan.settings.reuse_days * DAY
-    others = [folder for folder in store.runs() if folder.path.name != plan.run]
-    return find_earlier([f for f in others if f.written() >= since], prints, judge, since)
+    def _judged_alike(self, trial: Trial) -> bool:
+        task = self._tasks[trial.key.task]
+        # A failed check ends a trial before any judge, and a test may choose not to ask one.
+        if not trial.judged_by and (trial.status == "failed" or task.kind == "test"):
+            return True
+        return trial.judged_by == (self._judge if task.uses_judge else None)

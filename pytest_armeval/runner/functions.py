@@ -1,11 +1,7 @@
-"""Test functions as tasks: their marker, their identity and a digest of their code."""
+"""Test functions as tasks: their marker and their identity."""
 
-import ast
-import copy
 import functools
 import os
-import re
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
@@ -16,10 +12,10 @@ from pytest_armeval.config.settings import Settings
 from pytest_armeval.config.validate import validate
 from pytest_armeval.records import Task
 from pytest_armeval.records.codec import digest
+from pytest_armeval.runner.code import content_of, module_code
 from pytest_armeval.tasks.folders import read_start
 
 _START_KEYS = ("base", "setup", "setup_patches", "review_patch")
-_Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 @dataclass(frozen=True)
@@ -69,12 +65,12 @@ class TestTasks:
         start = read_start(keys, item.path.parent, self._settings, origin)
         shared, tests = self._code(item.module, item.session)
         parameters = {k: v for k, v in item.callspec.params.items() if k != "_armeval_trial"}
-        # An address would differ in every run, and make a resume pay for the task again.
-        values = re.sub(r" at 0x[0-9a-f]+", "", repr(parameters))
         return Task(
             id=identity,
             kind="test",
-            digest=digest(shared, tests.get(item.originalname), values, marker.protect),
+            digest=digest(
+                shared, tests.get(item.originalname), content_of(parameters), marker.protect
+            ),
             origin=origin,
             start=start,
             uses_workspace="_armeval_workspace" in item.fixturenames,
@@ -91,55 +87,14 @@ class TestTasks:
     def _module_code(
         self, module: ModuleType, session: pytest.Session
     ) -> tuple[str, dict[str, list[str]]]:
-        """A digest of what a module's tests share, and each test's code less its name.
-
-        Editing, adding or renaming one test then leaves the others' stored trials valid.
-        """
         path = Path(module.__file__ or "")
-        tree = ast.parse(path.read_bytes())
-        called = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-        tests: dict[str, list[str]] = {}
-        classes = [node for node in tree.body if isinstance(node, ast.ClassDef)]
-        for body in [tree.body, *(node.body for node in classes)]:
-            for node in [*body]:
-                if (
-                    isinstance(node, _Function)
-                    and node.name.startswith("test")
-                    and node.name not in called
-                ):
-                    nameless = copy.copy(node)
-                    nameless.name = ""
-                    tests.setdefault(node.name, []).append(ast.unparse(nameless))
-                    body.remove(node)
         conftests = [
             plugin
             for plugin in session.config.pluginmanager.get_plugins()
             if isinstance(plugin, ModuleType)
             and Path(plugin.__file__ or "") in [folder / "conftest.py" for folder in path.parents]
         ]
-        files = _local_files([module, *conftests], session.config.rootpath) - {path}
-        return digest(ast.unparse(tree), sorted(file.read_bytes() for file in files)), tests
-
-
-def _local_files(modules: list[ModuleType], top: Path) -> set[Path]:
-    """The files of these modules and of the project's own modules that they use."""
-    files: set[Path] = set()
-    seen = set(modules)
-    for module in modules:
-        path = Path(vars(module).get("__file__") or "")
-        if path.is_relative_to(top) and "site-packages" not in path.parts and path.is_file():
-            files.add(path)
-            used = {_home(value) for value in vars(module).values()} - seen
-            modules += [other for other in used if other]
-            seen |= {other for other in used if other}
-    return files
-
-
-def _home(value: object) -> ModuleType | None:
-    if isinstance(value, ModuleType):
-        return value
-    owner = value if callable(value) else type(value)
-    return sys.modules.get(str(getattr(owner, "__module__", "")))
+        return module_code(module, conftests, session.config.rootpath)
 
 
 def _plain(value: object) -> object:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from pytest_armeval.errors import NotRun
 from pytest_armeval.records import Details, Ending, Plan, Run, Schedule, Trial, TrialKey
 from pytest_armeval.report.pairing import identical_keys, spoiled_keys
+from pytest_armeval.report.phrases import count
 from pytest_armeval.runner.earlier import Earlier
 from pytest_armeval.runner.proof import Proof
 from pytest_armeval.store import RunFolder, total
@@ -97,6 +98,17 @@ class Ledger:
             self._fresh.discard(trial.key)
             self._active = time.monotonic()
             self.changed.notify_all()
+
+    def pass_over(self, trial: Trial) -> None:
+        """Count a trial that was never started, but leave its stored answers in place."""
+        with self.changed:
+            self.results.setdefault(trial.key, trial)
+
+    def stop_if_incomplete(self) -> None:
+        """Whatever kept a needed trial from running, the rest must not pass for the whole."""
+        missing = set(self._schedule.trials) - self.results.keys() - self._needless.keys()
+        if missing:
+            self.stop(f"{count(len(missing), 'trial')} did not run")
 
     def stop(self, reason: str, *, broken: bool = False) -> None:
         """Start no more trials. The first reason stands."""

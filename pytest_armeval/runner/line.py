@@ -16,6 +16,7 @@ class TrialLine:
 
     def __init__(self, controller: "Controller", key: TrialKey) -> None:
         self._controller, self._key = controller, key
+        self._ticking = False
         self.fault: ArmevalError | None = None
 
     @contextmanager
@@ -49,8 +50,13 @@ class TrialLine:
     def remaining(self) -> float:
         return float(self._ask("remaining"))
 
-    def restart_clock(self) -> None:
-        self._ask("restart_clock")
+    def start_clock(self) -> None:
+        if not self._ticking:
+            self._ticking = True
+            self._ask("start_clock")
+
+    def renew_timeout(self) -> None:
+        self._ask("renew_timeout")
 
     def _ask(self, method: str, *arguments: object) -> Any:
         return self._controller.meter(self._key, method, *arguments)

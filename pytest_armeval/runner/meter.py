@@ -39,18 +39,17 @@ class Meter:
         self._passages: list[str] | None = None
         self.watch = watch
         self.tab = Tab(watch)
-        self._zero = 0.0
-        self._setup_seconds: float | None = None
+        self._start = self._zero = 0.0
 
     @property
     def seconds(self) -> float:
-        """The trial's own time. Only the first trial pays for a setup, so that does not count."""
-        return max(0.0, self.tab.worked - (self._setup_seconds or 0.0))
+        return max(0.0, self.tab.worked - self._start)
 
-    def restart_clock(self) -> None:
-        """Called when the workspace is ready, and again for a grader."""
-        if self._setup_seconds is None:
-            self._setup_seconds = self.tab.worked
+    def start_clock(self) -> None:
+        """Setups and fixtures do not count, as the first trial would pay for all."""
+        self._start = self._zero = self.tab.worked
+
+    def renew_timeout(self) -> None:
         self._zero = self.tab.worked
 
     def remaining(self) -> float:

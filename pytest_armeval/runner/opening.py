@@ -11,6 +11,7 @@ import pytest
 from pytest_armeval.arms.kind import Context
 from pytest_armeval.arms.parse import Pinner
 from pytest_armeval.config.load import load
+from pytest_armeval.errors import UsageError
 from pytest_armeval.models.models import Models
 from pytest_armeval.records import Plan
 from pytest_armeval.report.formats import check_writable, wanted_copies
@@ -21,6 +22,7 @@ from pytest_armeval.runner.site import Site
 from pytest_armeval.store import Store
 
 DEFAULT_CONCURRENCY = 8
+_RUNS_NO_TEST = ("collectonly", "showfixtures", "show_fixtures_per_test")
 
 
 def open_run(
@@ -30,6 +32,8 @@ def open_run(
     scratch: Path,
     cleanup: ExitStack,
 ) -> Controller:
+    if config.getoption("setuponly", False):
+        raise UsageError("--setup-only and --setup-plan would run no trial; use --armeval-plan")
     cwd = config.invocation_params.dir
     paths = [cwd / arg.partition("::")[0] for arg in config.args]
     loaded = load(flags, paths=paths, cwd=cwd, rootdir=config.rootpath)
@@ -68,7 +72,7 @@ def open_run(
     concurrency = settings.concurrency or max(DEFAULT_CONCURRENCY, workers)
     charged = stored.charged_usd if stored else 0.0
     models = Models(concurrency=concurrency, budget=settings.budget, already_charged=charged)
-    dry = bool(config.option.collectonly)
+    dry = any(config.getoption(name, False) for name in _RUNS_NO_TEST)
     if workers and _calls_hosted_models(plan):
         # With workers, this process has nothing else to do while they collect.
         models.warm_up()

@@ -29,6 +29,7 @@ class Outcomes:
     def __init__(self, collection: Collection, concurrency: int) -> None:
         self._collection, self._concurrency = collection, concurrency
         self._ahead = Ahead({}, {})
+        self._in_body = False
         self._open: set[ActiveTrial] = set()
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -69,9 +70,17 @@ class Outcomes:
         if trial.result or trial.line.fault:
             pytest.skip(trial.verdict[1] or "")
 
-    def pytest_runtest_call(self, item: pytest.Item) -> None:
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
         if isinstance(item, TrialItem) and (key := item.stash[ENTRY].key):
             item.stash[_RESULT] = self._ahead.take(key) or self._perform(item)
+        elif trial := item.stash.get(TRIAL, None):
+            trial.line.start_clock()
+        self._in_body = True
+        try:
+            yield
+        finally:
+            self._in_body = False
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -81,10 +90,21 @@ class Outcomes:
         entry = item.stash.get(ENTRY, None)
         if not entry or not entry.key:
             return report
+        expected = hasattr(report, "wasxfail") and report.skipped
+        all_pass = self._collection.bench.plan.gate == "all-pass"
+        if self._in_body:
+            # A subtest's report. Its failure is the trial's, but is counted with the test's own.
+            if report.failed:
+                _settle(item.stash[TRIAL], report, call)
+                report.outcome, report.longrepr = "passed", None
+            return report
         if _RESULT not in item.stash and TRIAL not in item.stash and not report.passed:
             item.stash[TRIAL] = self._start(item)
         if trial := item.stash.get(TRIAL, None):
-            _settle(trial, report, call)
+            if expected and (all_pass or call.when == "setup"):
+                trial.settle("skipped", "it is expected to fail")
+            else:
+                _settle(trial, report, call)
             if call.when == "teardown" or trial.result:
                 item.stash[_RESULT] = trial.finish()
                 self._open.discard(trial)
@@ -176,4 +196,8 @@ def _settle(trial: ActiveTrial, report: pytest.TestReport, call: pytest.CallInfo
 
 
 def _may_be_skipped(item: pytest.Item) -> bool:
+    """A trial that runs ahead is paid for before pytest asks the marks and the conftest files."""
+    hooks = item.ihook.pytest_runtest_setup.get_hookimpls()
+    if any(hook.plugin_name.endswith("conftest.py") for hook in hooks):
+        return True
     return any(mark.name in ("skip", "skipif", "xfail") for mark in item.iter_markers())

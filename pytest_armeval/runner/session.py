@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from pytest_armeval.runner.outcomes import Outcomes
 
 GATE = "armeval::gate"
+_ONLY_LAST_FAILED = (
+    "--lf and --sw choose trials by their last result, so no comparison can pass on them; "
+    "--armeval-resume finishes a run that had errors"
+)
 
 
 class Session:
@@ -27,6 +31,9 @@ class Session:
         self._progress = Progress(controller)
         self._own_failures = 0
         self._interrupted = False
+        choosing = config.getoption("lf", False) or config.getoption("stepwise", False)
+        failed = config.cache.get("cache/lastfailed", {}) if choosing else {}
+        self._only_last_failed = bool(failed.keys() - {GATE})
         self._announced = False
         self._tracebacks: dict[str, str] = {}
         self._lines: list[str] = []
@@ -100,7 +107,13 @@ class Session:
                 ledger.stop("it was interrupted")
             elif session.shouldfail or session.exitstatus == pytest.ExitCode.INTERRUPTED:
                 ledger.stop("pytest stopped early, after a failure", broken=True)
+            elif self._only_last_failed and controller.plan.gate in (
+                "no-regression",
+                "improvement",
+            ):
+                ledger.stop(_ONLY_LAST_FAILED, broken=True)
             self._stop_trials()
+            ledger.stop_if_incomplete()
             report, stored = self._report()
             session.exitstatus = pytest.ExitCode(
                 report.exit_code or int(others_failed or not stored)

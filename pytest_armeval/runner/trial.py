@@ -20,7 +20,7 @@ from pytest_armeval.workspace.workspace import Workspace
 
 LONGEST_REASON = 500
 # When several things go wrong in a trial, the later in this list stands.
-_PRECEDENCE: tuple[Status, ...] = ("passed", "failed", "skipped", "error")
+_PRECEDENCE: tuple[Status, ...] = ("passed", "skipped", "failed", "error")
 
 
 def status_of(error: ArmevalError) -> Status:
@@ -70,7 +70,7 @@ class ActiveTrial:
                 recipe = self.bench.recipe(self.key.task, self.key.arm)
                 assert recipe
                 self._workspace = self.bench.site.workspace(recipe, self.line.remaining)
-                self.line.restart_clock()
+                self.line.renew_timeout()
         return self._workspace
 
     def view(self) -> WorkspaceView:
@@ -80,6 +80,7 @@ class ActiveTrial:
     @contextmanager
     def _agent_turn(self) -> Iterator[None]:
         with self.line.guard(), self._view.agent_turn() if self._view else nullcontext():
+            self.line.start_clock()
             yield
 
     @cached_property
@@ -161,7 +162,7 @@ class ActiveTrial:
             usage=agent.replayed if agent else Usage(),
             error=reason,
             answer_digest=digest([(t.text, t.changes) for t in turns]) if turns else None,
-            judged_by=self.bench.panel.digest if self.judge.asked and not stuck else None,
+            judged_by=self.bench.judge_digest if self.judge.asked and not stuck else None,
         )
         details = Details(
             turns=turns,

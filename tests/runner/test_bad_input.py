@@ -13,6 +13,7 @@ CASES = {
     "unwritable report": ([ARMS, "--armeval-json=app.py/out.json"], "cannot write the json report"),
     "plan without arms": (["--armeval-plan"], "pass --arm"),
     "unknown run": (["--armeval-resume=last"], "was not found"),
+    "setup only": ([ARMS, "--setup-plan"], "use --armeval-plan"),
     "each worker": ([ARMS, "-n1", "--dist=each"], "--dist each"),
 }
 
