@@ -60,6 +60,8 @@ def run(command, server):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(shutil.copytree(HERE / "peer_jobs", Path(name, "job")))
         write_questions(folder / "questions.jsonl", QUESTIONS)
+        rows = (folder / "questions.jsonl").read_text().splitlines()
+        (folder / "variables.jsonl").write_text("".join(f'{{"vars": {row}}}\n' for row in rows))
         server.calls = 0
         timing = timed(
             command.split(), folder, QUIET | {"OPENAI_BASE_URL": server.url, "HOME": name}

@@ -25,6 +25,7 @@ from pytest_armeval.store import FOLDER, Store
 _RUN = "an id or the start of one, `last`, or a run's folder"
 _MINING_SETTINGS = ("setup", "budget", "api_base", "price", "repo", "eval_dir", "sandbox", "image")
 _TAKE_A_PATH = ("--deselect", "--ignore", "--ignore-glob", "--rootdir", "--confcutdir", "-c", "-k")
+_TASK_SUFFIXES = (".py", ".yaml", ".yml", ".json", ".jsonl", ".csv")
 # With no config, the store is in pytest's rootdir, which these files mark.
 _ROOT_SIGNS = (FOLDER, "pytest.toml", "pytest.ini", "pyproject.toml", "tox.ini", "setup.py")
 
@@ -110,23 +111,24 @@ def _run(args: list[str]) -> NoReturn:
     if not {"subject", "resume"} & flags.keys() and not {"-h", "--help"} & set(rest):
         placing = {key: flags[key] for key in flags if key == "eval_dir"}
         folder = Path(_project(placing).settings.eval_dir)
-        if not folder.is_dir():
-            raise UsageError(f"there is no eval folder {folder}; run `armeval init`")
+        if not _names_tasks(folder, rest):
+            if not folder.is_dir():
+                raise UsageError(f"there is no eval folder {folder}; run `armeval init`")
+            args = [os.path.relpath(folder), *args]
         if not {"arm", *MODES} & flags.keys():
             raise UsageError("no arms are given; pass --arm, such as guidance:none,guidance:raw")
-        if not _selects_within(folder, rest):
-            args = [os.path.relpath(folder), *args]
     # A new process, as pytest warns about a plugin that was imported before it started.
     os.execv(sys.executable, [sys.executable, "-P", "-m", "pytest", *args])
 
 
-def _selects_within(folder: Path, args: Sequence[str]) -> bool:
+def _names_tasks(folder: Path, args: Sequence[str]) -> bool:
     """Whoever names some tasks by path does not mean to pay for the whole folder as well."""
+    named = (arg for before, arg in pairwise(["", *args]) if before not in _TAKE_A_PATH)
+    paths = (Path(os.path.abspath(arg.partition("::")[0])) for arg in named)
     return any(
-        Path(os.path.abspath(arg.partition("::")[0])).is_relative_to(folder)
-        and os.path.exists(arg.partition("::")[0])
-        and before not in _TAKE_A_PATH
-        for before, arg in pairwise(["", *args])
+        os.path.exists(path)
+        and (path.is_relative_to(folder) or path.suffix.lower() in _TASK_SUFFIXES)
+        for path in paths
     )
 
 

@@ -6,4 +6,4 @@ defaultTest:
   assert:
     - type: llm-rubric
       value: "The answer agrees with: {{reference}}"
-tests: file://questions.jsonl
+tests: file://variables.jsonl

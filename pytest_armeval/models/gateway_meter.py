@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator
 from typing import Any, TypedDict
 
+from pytest_armeval.models.completion import CHARACTERS_PER_TOKEN
 from pytest_armeval.models.gateway_wire import Wire
 
-# Where a provider reports no count, as when a stream is cut off.
-CHARACTERS_PER_TOKEN = 3
+# The text that is counted where a provider reports no usage, as when a stream is cut off.
 _OUTPUT_KEYS = frozenset(
     ("text", "content", "delta", "arguments", "partial_json", "thinking", "reasoning_content")
 )

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from pytest_armeval.models import loop
-from pytest_armeval.models.completion import Completion
+from pytest_armeval.models.completion import CHARACTERS_PER_TOKEN, Completion, prompt_tokens
 from pytest_armeval.models.failures import UNREACHABLE, UNUSABLE, Refusal, retry_after
 from pytest_armeval.models.library import litellm
 from pytest_armeval.models.routes import Route
@@ -17,7 +17,6 @@ _READ_SECONDS = 86400.0
 _CONNECT_SECONDS = 5.0
 # Reasoning models need their own thoughts back on the next turn.
 _KEPT = {"content", "tool_calls", "thinking_blocks", "reasoning_content", "reasoning_items"}
-_CHARACTERS_PER_TOKEN = 3
 
 
 async def ask(route: Route, call: Call) -> Completion:
@@ -82,13 +81,8 @@ def _completion(response: Any, call: Call) -> Completion:
     usage = response.usage
     if not usage.prompt_tokens:
         # A server that counts nothing must not get past the budget.
-        sent, received = len(str((call.messages, call.tools))), len(str(message))
-        return Completion(
-            reply,
-            sent // _CHARACTERS_PER_TOKEN,
-            received // _CHARACTERS_PER_TOKEN,
-            version=response.model,
-        )
+        received = len(str(message)) // CHARACTERS_PER_TOKEN
+        return Completion(reply, prompt_tokens(call), received, version=response.model)
     details = usage.prompt_tokens_details
     return Completion(
         reply,

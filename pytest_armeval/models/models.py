@@ -1,8 +1,10 @@
 """The one place for every model call of a run."""
 
+import asyncio
 import os
 import re
 import threading
+import time
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import nullcontext
 from dataclasses import replace
@@ -12,7 +14,7 @@ from typing import Any, TypeVar
 from pytest_armeval.config.settings import Price
 from pytest_armeval.errors import LimitReached, NotRun, TrialError
 from pytest_armeval.models import hosted, library, local, loop, prices
-from pytest_armeval.models.completion import Completion
+from pytest_armeval.models.completion import Completion, cut_off_tokens
 from pytest_armeval.models.failures import Cause, Refusal
 from pytest_armeval.models.routes import LOCAL, Route, find_route, locate
 from pytest_armeval.models.tab import Tab
@@ -132,13 +134,12 @@ class Models:
         judging: bool = False,
     ) -> Usage:
         """Count one call. `input_tokens` includes the cached and the cache-write tokens."""
-        known = self._tariff(endpoint)
-        tiers = known or (prices.Tier(prices.ASSUMED),)
-        charge = prices.cost(tiers, input_tokens, output_tokens, cached_tokens, cache_write_tokens)
-        usage = Usage(input_tokens, output_tokens, cached_tokens, charge if known else None, 1)
-        with self._lock:
-            self.charged_usd += charge
-        tab.add(usage, charge, version, judging=judging)
+        charge = self._charge(
+            endpoint, tab, input_tokens, output_tokens, cached_tokens, cache_write_tokens
+        )
+        cost = charge if self._tariff(endpoint) else None
+        usage = Usage(input_tokens, output_tokens, cached_tokens, cost, 1)
+        tab.add(usage, version, judging=judging)
         return usage
 
     def stop(self, reason: str) -> None:
@@ -155,6 +156,13 @@ class Models:
             if len(key) >= _SHORTEST_KEY:
                 text = text.replace(key, "[key]")
         return text
+
+    def _charge(self, endpoint: Endpoint, tab: Tab, *tokens: int) -> float:
+        charge = prices.cost(self._tariff(endpoint) or (prices.Tier(prices.ASSUMED),), *tokens)
+        with self._lock:
+            self.charged_usd += charge
+            tab.charged_usd += charge
+        return charge
 
     def _halt(self, reason: str, *, cancel: bool) -> None:
         traffic = self._traffic
@@ -176,8 +184,14 @@ class Models:
             endpoint = replace(endpoint, lane=LOCAL, concurrency=1)
 
         async def send() -> Reply:
-            with library.quiet():
-                done = await self._ask(route, call)
+            began = time.monotonic()
+            try:
+                with library.quiet():
+                    done = await self._ask(route, call)
+            except asyncio.CancelledError:
+                # The provider may bill it all the same, so the budget counts a guess.
+                self._charge(call.endpoint, tab, *cut_off_tokens(call, time.monotonic() - began))
+                raise
             usage = self.bill(
                 call.endpoint,
                 tab,

@@ -43,7 +43,9 @@ def tariff(endpoint: Endpoint) -> tuple[Tier, ...]:
     return tuple(_tier(entry, above, suffix) for above, suffix in [(0, ""), *steps])
 
 
-def cost(tiers: tuple[Tier, ...], inputs: int, outputs: int, cached: int, written: int) -> float:
+def cost(
+    tiers: tuple[Tier, ...], inputs: int, outputs: int, cached: int = 0, written: int = 0
+) -> float:
     """Dollars. `inputs` includes the tokens read from the prompt cache and written to it."""
     tier = next((tier for tier in reversed(tiers) if inputs > tier.above), tiers[0])
     price = tier.price

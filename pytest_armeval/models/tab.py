@@ -66,9 +66,8 @@ class Tab:
         """
         return silence >= min(LONG_SILENCE, self.worked / 2) and silence > 2 * self._slowest
 
-    def add(self, usage: Usage, charged_usd: float, version: str | None, *, judging: bool) -> None:
+    def add(self, usage: Usage, version: str | None, *, judging: bool) -> None:
         with self._lock:
-            self.charged_usd += charged_usd
             if judging:
                 self.judge_usage += usage
                 # A panel's models answer in any order.

@@ -16,7 +16,7 @@ def decide(
     """The gate and the exit code, which is 0 exactly when the gate passed."""
     name, ending = results.run.plan.gate, results.run.ending
     if ending.broken:
-        return Gate(name, False, ending.broken), 1
+        return Gate(name, False, ending.broken.rstrip(".") + "."), 1
     if ending.stopped:
         message = f"gate {name} is undecided, as the run stopped: {ending.stopped.rstrip('.')}."
         return Gate(name, False, message), 2

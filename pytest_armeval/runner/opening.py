@@ -50,7 +50,10 @@ def open_run(
         test_paths = tuple(os.path.normpath(loaded.root / arg) for arg in plan.args)
     if test_paths and not config.option.file_or_dir:
         config.args = list(test_paths)
-    check_writable(wanted_copies(settings))
+    copies = wanted_copies(settings)
+    if junit := config.getoption("xmlpath", None):
+        copies["junit"] = os.path.expanduser(os.path.expandvars(junit))
+    check_writable(copies)
 
     site = Site(settings, loaded.root, scratch, Registry(config.hook, settings))
     # No arm's folder may hand the model a question file, whatever that is called.

@@ -39,12 +39,12 @@ def preview_lines(controller: Controller, agenda: Agenda) -> list[str]:
     lines.append(f"{design}: {len(keys)} trials to run")
     lines += [f"  {count} more are not needed: {why}" for why, count in free.items()]
     history = _history(controller)
-    most = 0.0
+    least = most = 0.0
     for cell in plan.cells:
         mine = [key for key in keys if key.cell == cell.name]
         if mine:
-            text, dollars = _estimate(controller, schedule, cell, mine, history)
-            most += dollars
+            text, cheap, dear = _estimate(controller, schedule, cell, mine, history)
+            least, most = least + cheap, most + dear
             lines.append(f"{cell.name}: {text}")
         if len(plan.arms) > 1 and mine:
             effect = smallest_effect(plan, schedule, cell.name)
@@ -52,9 +52,15 @@ def preview_lines(controller: Controller, agenda: Agenda) -> list[str]:
                 f"a change in score of about {effect:.2f} or more" if effect else "no change at all"
             )
             lines.append(f"  This design could find {found}.")
-    stops = "; it may stop the run" if most > plan.settings.budget else ""
-    lines.append(f"The budget is ${plan.settings.budget:g}{stops}. No model was called.")
-    return lines
+    budget = plan.settings.budget
+    if most <= budget:
+        return [*lines, f"The budget is ${budget:g}. No model was called."]
+    return [
+        *lines,
+        f"The budget of ${budget:g} {'will' if least > budget else 'may'} stop the run early.",
+        "Raise --armeval-budget, lower --armeval-repeats or select fewer tasks.",
+        "No model was called.",
+    ]
 
 
 def _difference(controller: Controller, schedule: Schedule, arm: Arm) -> list[str]:
@@ -114,8 +120,8 @@ def _estimate(
     cell: Cell,
     keys: list[TrialKey],
     history: dict[tuple[str | None, str | None], list[Trial]],
-) -> tuple[str, float]:
-    """The cell's cost and time in words, and the most dollars."""
+) -> tuple[str, float, float]:
+    """The cell's cost and time in words, and the least and the most dollars."""
     tasks = {task.id: task for task in schedule.tasks}
     at_once = controller.workers or 1
     if not controller.workers and all(tasks[key.task].kind == "question" for key in keys):
@@ -124,16 +130,14 @@ def _estimate(
     if known := [t for t in history.get((cell.model, cell.harness), []) if t.key.task in tasks]:
         dollars = len(keys) * fmean(trial.charged_usd for trial in known)
         minutes = len(keys) * fmean(trial.seconds for trial in known) * scale
-        return (
-            f"about ${dollars:.2f} and {minutes:.1f} min, from {len(known)} earlier trials",
-            dollars,
-        )
+        text = f"about ${dollars:.2f} and {minutes:.1f} min, from {len(known)} earlier trials"
+        return text, dollars, dollars
     guesses = [
         [_guess(controller, schedule, cell, tasks[key.task], end) for key in keys] for end in (0, 1)
     ]
     (cheap, quick), (dear, slow) = (map(sum, zip(*guess, strict=True)) for guess in guesses)
     span = f"${cheap:.2f} to ${dear:.2f} and {quick * scale:.1f} to {slow * scale:.1f} min"
-    return f"{span}, a guess until a run is stored", dear
+    return f"{span}, a guess until a run is stored", cheap, dear
 
 
 def _guess(

@@ -127,7 +127,8 @@ class Proof:
             return f"{cause} cut the guidance off before it; shorten the file"
         return (
             f"{cause} loads {harness.loads or 'no guidance by itself'}; change a file that it "
-            "loads, or import yours from one, as +guidance:bridge does where there is none"
+            "loads, or import yours from it with a line such as @AGENTS.md; +guidance:bridge "
+            "adds such a file where there is none"
         )
 
     def _change(self, task: str, arm: str) -> _Change:

@@ -34,7 +34,7 @@ class Session:
         choosing = config.getoption("lf", False) or config.getoption("stepwise", False)
         failed = config.cache.get("cache/lastfailed", {}) if choosing else {}
         self._only_last_failed = bool(failed.keys() - {GATE})
-        self._announced = False
+        self._announced = self._gate_logged = False
         self._tracebacks: dict[str, str] = {}
         self._lines: list[str] = []
 
@@ -56,7 +56,9 @@ class Session:
     def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, Any] | None:
         status = vars(report).get("armeval_status")
         if report.nodeid == GATE:
-            return ("failed" if report.failed else ""), "", ""
+            # With a word, pytest would give it a line of progress while it is logged.
+            word = "FAILED" if report.failed and self._gate_logged else ""
+            return ("failed" if report.failed else ""), "", word
         if status == "error":
             return "error", "E", "ERROR"
         if status == "failed" and report.passed:
@@ -212,6 +214,7 @@ class Session:
                     when=when,
                 )
             )
+        self._gate_logged = True
 
     def _announce_trials(self) -> None:
         while self._controller.finished:

@@ -33,6 +33,8 @@ def pytest_args(monkeypatch, armeval):
         ("--armeval-check --armeval-eval-dir other", ["other"]),
         ("--arm a --deselect checks/test_a.py", ["checks"]),
         ("--arm a -x checks/test_a.py::test_one", []),
+        ("--arm a -q faq.csv --armeval-eval-dir missing", []),
+        ("--arm a --armeval-csv faq.csv", ["checks"]),
         ("--armeval-resume=last", []),
         ("--armeval-subject=subject.toml", []),
         ("--help", []),
@@ -40,6 +42,7 @@ def pytest_args(monkeypatch, armeval):
 )
 def test_run_adds_the_eval_folder_unless_the_tasks_are_named(project, pytest_args, args, added):
     write(project, {"armeval.toml": "eval_dir = 'checks'", "checks/test_a.py": "", "other/a": ""})
+    write(project, {"faq.csv": ""})
     assert pytest_args(args.split()) == [*added, *args.split()]
 
 

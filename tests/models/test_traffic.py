@@ -230,6 +230,15 @@ def test_a_cut_call_is_an_error_unless_the_trial_used_its_time(
     assert type(outcome(models, call_to(provider), tab, timeout=0.1)) is kind
 
 
+def test_calls_that_are_cut_off_use_up_the_budget(models, provider, gate):
+    call = call_to(provider, "word " * 400, endpoint=DOLLAR)
+    tab = Tab()
+    kinds = [type(outcome(models, call, tab, timeout=0.1)) is NotRun for _ in range(3)]
+
+    assert kinds == [False, False, True]
+    assert (tab.charged_usd, tab.usage.calls) == (pytest.approx(13.6, abs=0.1), 0)
+
+
 @pytest.mark.parametrize(
     ("silence", "slowest", "hung"), [(400, 20, True), (30, 5, False), (100, 90, False)]
 )

@@ -178,7 +178,7 @@ def test_a_stopped_run_exits_2_and_a_broken_one_1():
         2,
         "is undecided, as the run stopped: the budget ran out.",
     )
-    assert outcome(BETTER, gate="none", ending=Ending(broken="wrong key")) == (1, "wrong key")
+    assert outcome(BETTER, gate="none", ending=Ending(broken="wrong key")) == (1, "wrong key.")
 
 
 def test_an_undelivered_arm_gets_no_verdict_and_fails_any_gate():

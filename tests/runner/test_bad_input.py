@@ -11,6 +11,7 @@ CASES = {
     "unknown plugin": ([ARMS, "--armeval-plugins=cavman"], "did you mean 'caveman'?"),
     "foreign baseline": ([ARMS, "--armeval-baseline=guidance:none"], "not one of the arms"),
     "unwritable report": ([ARMS, "--armeval-json=app.py/out.json"], "cannot write the json report"),
+    "unwritable junit": ([ARMS, "--junitxml=app.py/out.xml"], "cannot write the junit report"),
     "plan without arms": (["--armeval-plan"], "pass --arm"),
     "unknown run": (["--armeval-resume=last"], "was not found"),
     "setup only": ([ARMS, "--setup-plan"], "use --armeval-plan"),

@@ -311,3 +311,17 @@ def test_a_key_that_the_model_repeats_is_not_stored(suite):
 def test_help_explains_the_options():
     text = subprocess.check_output([sys.executable, "-m", "pytest", "--help", "--arm=x"], text=True)
     assert "dollars for the run, judge included" in " ".join(text.split())
+
+
+@pytest.mark.parametrize(
+    ("budget", "said"), [(0.0001, "will stop"), (0.01, "may stop"), (10, "budget is $10.")]
+)
+def test_the_plan_says_whether_the_budget_will_do(suite, budget, said):
+    suite.asking(8)
+    assert said in suite.run(ARMS, "--armeval-plan", f"--armeval-budget={budget}").text
+
+
+def test_a_failed_gate_is_listed_with_the_failures(suite):
+    suite.asking(8)
+    lines = suite.run("--arm=patch:fix.diff,guidance:raw").result.outlines
+    assert [line[:20] for line in lines if "armeval::gate" in line] == ["FAILED armeval::gate"]
