@@ -39,9 +39,8 @@ def judge_endpoints(
     if not models:
         names = {cell.model for cell in cells if cell.model}
         if len(names) != 1:
-            raise UsageError(
-                "the cells share no model that could judge: set --judge-model or --judge-provider"
-            )
+            why = "the cells share no model" if names else "no model is set"
+            raise UsageError(f"{why} that could judge: set --judge-model or --judge-provider")
         models = tuple(names)
         lender = next(cell for cell in cells if cell.model)
         note = f"{lender.model} judges its own answers; --judge-model names another judge"

@@ -45,6 +45,7 @@ OUT_OF_TIME = "the grader ran out of time"
 _NOT_STARTED = re.compile(
     r"""^\S*python[\d.]*:\ (No\ module\ named|can't\ open\ file)
     | ^ERROR:\ (file\ or\ directory\ not\ found|usage:) | ^error:\ Failed\ to\ spawn
+    | ^\ +requireStack:\ \[\]$ | ^Could\ not\ find\ '
     | ^npm\ \S+\ Missing\ script | ^make:\ \*\*\*\ (No\ rule\ to\ make|.*Error\ 127$)""",
     re.MULTILINE | re.VERBOSE,
 )
@@ -112,7 +113,9 @@ def run_grader(folder: TaskFolder, workspace: Workspace) -> Grade:
     if not result.ok:
         started = result.exit_code not in (126, 127) and not _NOT_STARTED.search(result.stderr)
         how = f"exited {result.exit_code}" if started else "cannot start"
-        return Grade(False, f"the grader {how}: {result.gist}", result.output, cases, started)
+        failed = [case.id for case in cases if case.outcome == "failure"]
+        why = f"{len(failed)} failed, first {failed[0]}" if failed else result.gist
+        return Grade(False, f"the grader {how}: {why}", result.output, cases, started)
     unmet = first_unmet(folder.must_pass, cases)
     if unmet and not cases:
         unmet += ": the grader reported no test in $ARMEVAL_JUNIT"

@@ -96,5 +96,7 @@ def _read(paths: dict[str, Path]) -> dict[str, bytes]:
 def _named_paths(text: str) -> tuple[Path, ...]:
     """The certificates, constraints and folders of wheels that these settings name."""
     paths = {Path(found) for line in _NAMES_A_PATH.findall(text) for found in _PATH.findall(line)}
+    # The pages of a Python index on disk link to a folder beside it.
+    paths |= {p.with_name(n) for p in paths if p.name == "simple" for n in ("files", "packages")}
     home = Path.home()
     return tuple(sorted(p for p in paths if os.path.exists(p) and not home.is_relative_to(p)))

@@ -40,20 +40,21 @@ def is_shallow(git_dir: Path) -> bool:
 
 def how_to_fetch(git_dir: Path, rev: str) -> str:
     """What to do about a revision that a checkout lacks."""
-    name, steps = parse(rev)
+    name, _ = parse(rev)
     remotes = line(git(git_dir, "remote")).split()
     remote = "origin" if "origin" in remotes or not remotes else remotes[0]
     first, _, branch = name.partition("/")
     if commit_of(git_dir, f"{remote}/{rev}"):
         return f"did you mean {remote}/{rev}?"
-    if is_shallow(git_dir) and (commit_of(git_dir, name) or _ID.fullmatch(name)):
-        wanted = f" {name}" if _FULL_ID.fullmatch(name) else ""
-        return f"the clone is shallow: run `git fetch --unshallow {remote}{wanted}`"
+    fetch = "git fetch --unshallow" if is_shallow(git_dir) else "git fetch"
+    if is_shallow(git_dir) and commit_of(git_dir, name):
+        return f"the clone is shallow: run `{fetch} {remote}`"
     if not remotes or git(git_dir, "rev-parse", "-q", "--verify", f"{name}^{{}}", ok=(0, 1, 128)):
         return "give a branch, tag or commit that `git log --all` shows"
-    fetch = "git fetch --unshallow" if steps and is_shallow(git_dir) else "git fetch"
     if _ID.fullmatch(name):
-        return f"run `{fetch} {remote}{f' {name}' if _FULL_ID.fullmatch(name) else ''}`"
+        # A server takes no short id, and a CI clone follows one branch only.
+        wanted = name if _FULL_ID.fullmatch(name) else f"+refs/heads/*:refs/remotes/{remote}/*"
+        return f"run `{fetch} {remote} {shlex.quote(wanted)}`"
     if first in remotes and branch:
         return f"run `{fetch} {first} {shlex.quote(f'{branch}:refs/remotes/{name}')}`"
     as_branch, as_tag = shlex.quote(f"{name}:{name}"), shlex.quote(name)

@@ -1,6 +1,7 @@
 """Only fixing the code passes a grader, and only a broken grader is an error."""
 
 import json
+import shutil
 import sys
 
 import pytest
@@ -13,6 +14,7 @@ from pytest_armeval.tasks.folders import read_folder
 from pytest_armeval.tasks.grading import grade, protect
 from pytest_armeval.tasks.junit import first_unmet, read_cases
 from tests.support import sandboxes
+from tests.support.needs import need
 from tests.support.repos import write
 
 yard = sandboxes.yard
@@ -167,6 +169,21 @@ def test_the_agents_git_config_never_runs_outside(yard, task, tmp_path):
 def test_a_grader_that_cannot_start_is_an_error(yard, task, grader):
     with pytest.raises(TrialError, match=r"^task/task\.json: the grader cannot start: "):
         grade(task(grader), yard(FILES).workspace())
+
+
+def test_a_node_script_that_is_missing_is_an_error_and_one_that_fails_is_not(yard, task):
+    need(shutil.which("node"), "node is not installed")
+    place = yard({**FILES, "check.js": "require('./unwritten')"})
+    assert not grade(task("node check.js"), place.workspace()).passed
+    with pytest.raises(TrialError, match="cannot start: Error: Cannot find module"):
+        grade(task("node nosuch.js"), place.workspace())
+
+
+def test_the_reason_names_the_failed_test_and_no_warning(yard, task):
+    report = '<testcase classname="calc" name="adds"><failure/></testcase>'
+    grader = f"echo '{report}' > $ARMEVAL_JUNIT; echo a warning >&2; exit 1"
+    result = grade(task(grader), yard(FILES).workspace())
+    assert result.reason == "the grader exited 1: 1 failed, first calc::adds"
 
 
 def test_a_grader_that_the_agent_broke_or_did_not_supply_is_a_failure(yard, task):

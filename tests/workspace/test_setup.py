@@ -82,9 +82,17 @@ def test_setup_gets_the_package_settings_and_the_agent_does_not(yard, private_in
     assert after.stdout == ""
 
 
+def test_setup_reaches_the_files_of_an_index_on_disk(yard, tmp_path, monkeypatch):
+    write(tmp_path / "mirror", {"simple/index.html": "", "files/a.whl": "wheel", "other": "marker"})
+    monkeypatch.setenv("PIP_INDEX_URL", f"file://{tmp_path}/mirror/simple/")
+    workspace = yard().workspace(f"cd {tmp_path}/mirror; cat other files/a.whl > $OLDPWD/seen; :")
+    assert workspace.read("seen") == "wheel"
+
+
 @pytest.mark.parametrize(
     ("setup", "said"),
     [
+        ("echo ERROR: no wheel; seq 5; exit 1", r"exited 1: ERROR: no wheel \.\.\. 3 4 5$"),
         ("echo $PIP_INDEX_URL > lock", "left a password or token .* in workspace/lock,"),
         ("echo $NPM_KEY > ~/log", "left a password or token .* in home/log,"),
         ("echo $PIP_INDEX_URL $NPM_KEY; exit 2", r"exited 2: https://\*\*\*@index.invalid \*\*\*$"),

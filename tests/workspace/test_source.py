@@ -159,11 +159,11 @@ def test_a_password_in_a_url_is_not_shown(provider, tmp_path):
     assert "s3cret" not in str(refusal.value)
 
 
-@pytest.mark.parametrize("rev", ["HEAD~2", "side", "origin/side", "origin/side^", "full id"])
+@pytest.mark.parametrize("rev", ["HEAD~2", "side", "origin/side", "origin/side^", 40, 10])
 def test_a_shallow_checkout_is_told_the_fetch_that_brings_a_revision(origin, tmp_path, rev):
     repo = clone(origin, tmp_path, "--depth=1")
     git(repo, "switch", "-q", "--detach")
-    rev = sha(origin, "side") if rev == "full id" else rev
+    rev = sha(origin, "side")[:rev] if isinstance(rev, int) else rev
     bench = Bench(repo, tmp_path)
     assert bench.files() == {"AGENTS.md": b"3"}
     follow_advice(repo, lambda: bench.source.resolve(rev))
@@ -175,6 +175,13 @@ def test_a_shallow_checkout_is_told_how_to_get_the_merge_base(origin, tmp_path):
     source = Bench(repo, tmp_path).source
     with pytest.raises(UsageError, match="did you mean origin/side"):
         source.merge_base("side")
+    follow_advice(repo, lambda: source.merge_base("origin/side"))
+    assert source.merge_base("origin/side") == sha(origin, "v1")
+
+
+def test_one_fetch_gives_a_single_branch_clone_its_merge_base(origin, tmp_path):
+    repo = clone(origin, tmp_path, "--depth=1")
+    source = Bench(repo, tmp_path).source
     follow_advice(repo, lambda: source.merge_base("origin/side"))
     assert source.merge_base("origin/side") == sha(origin, "v1")
 

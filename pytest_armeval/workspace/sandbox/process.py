@@ -1,6 +1,7 @@
 """Run one process tree: its output is cut, and it ends when this process does."""
 
 import os
+import re
 import selectors
 import signal
 import subprocess
@@ -13,6 +14,7 @@ from pathlib import Path
 
 OUTPUT_LIMIT = 1 << 20
 _POLL_SECONDS = 0.25
+_ERROR_LINE = re.compile(r"\s*(\w*error|fatal):", re.IGNORECASE)
 # Its stdin closes however this process ends, by SIGKILL too. A line says that the command ended.
 _REAPER = 'read -r ended; kill -s KILL -- "-$0"; [ "$ended" ] || exec "$@"'
 
@@ -36,9 +38,11 @@ class Result:
 
     @property
     def gist(self) -> str:
-        """The end of the output on one line, for an error message."""
+        """The end of the output on one line, after its last error if advice has buried that."""
         lines = (self.stderr.strip() or self.stdout.strip() or "no output").splitlines()
-        return " ".join(" ".join(lines[-3:]).split())[-400:]
+        errors = [line for line in lines if _ERROR_LINE.match(line)]
+        buried = [f"{line[:200]} ..." for line in errors[-1:] if line not in lines[-3:]]
+        return " ".join(" ".join([*buried, " ".join(lines[-3:])[-400:]]).split())
 
 
 @dataclass(frozen=True)
