@@ -31,7 +31,6 @@ class _Library:
     context: Context
     label: str
     content: object
-    paths: tuple[Path, ...]
     find: Callable[[str], str]
     server: Server | None = None
 
@@ -73,7 +72,7 @@ def _index(source: Path | str, context: Context) -> _Library:
     def find(query: str) -> str:
         return "\n\n".join(index.search(query, *limits))
 
-    return _Library(context, pages.label, (passages, limits), pages.paths, find)
+    return _Library(context, pages.label, (passages, limits), find)
 
 
 def _library(kind: str, text: str, context: Context) -> _Library:
@@ -82,7 +81,7 @@ def _library(kind: str, text: str, context: Context) -> _Library:
         content = (served.server.identity, served.tool, served.fixed)
         # Repeats and cells then get the same passages, and a rate limit lasts longer.
         find = lru_cache(maxsize=1024)(served.find)
-        return _Library(context, served.label, content, served.server.paths, find, served.server)
+        return _Library(context, served.label, content, find, served.server)
     source = text if re.match(r"https?://", text, re.I) else locate(kind, text, context)
     key = (id(context), source)
     library = _indexed[key] = _indexed.get(key) or _index(source, context)
@@ -93,7 +92,7 @@ def _pin(kind: str, text: str, context: Context) -> Pinned:
     library = _library(kind, text, context)
     name = pinned_name(kind, library.label, library.content)
     part = Part(name, retrieves=True) if kind == "docs" else Part(name, tools=(SEARCH,))
-    return Pinned(part, library, library.paths)
+    return Pinned(part, library)
 
 
 _SOURCES = ("<folder, file or URL>", "context7", "mcp:<name>")

@@ -42,7 +42,7 @@ class Context:
 
 @dataclass(frozen=True)
 class Pinned:
-    """A part, its service, and the local paths that it was read from."""
+    """A part, its service, and the local paths to hide from every workspace."""
 
     part: Part
     service: Service | None = None

@@ -63,8 +63,6 @@ class Server:
         pairs = zip(self._real_names, listing.tools, strict=True)
         self.tools = tuple(replace(tool, name=valid) for valid, tool in pairs)
         self.instructions = listing.instructions
-        # A folder is not hidden from workspaces: it may be the very code that a task is about.
-        self.paths = tuple(path for path in content if path.is_file())
         self.identity = (
             _portable(entry, folder),
             list(content.values()),
@@ -170,7 +168,7 @@ def _pin(name: str, context: Context) -> Pinned:
     server = Server(name, context)
     pinned = pinned_name("mcp", name, server.identity)
     part = Part(pinned, system=server.instructions, tools=server.tools)
-    return Pinned(part, server, server.paths)
+    return Pinned(part, server)
 
 
 KINDS = (ArmKind("mcp", ("mcp:<name>",), _pin),)

@@ -14,7 +14,7 @@ from urllib.error import HTTPError
 from urllib.parse import quote, urldefrag, urljoin, urlsplit
 
 from pytest_armeval.arms.kind import Context
-from pytest_armeval.arms.reading import MB, paths_read, read_bytes, read_tree, to_text
+from pytest_armeval.arms.reading import MB, read_bytes, read_tree, to_text
 from pytest_armeval.errors import UsageError
 
 MAX_BYTES = 200 * MB
@@ -35,23 +35,22 @@ class Pages:
 
     label: str
     texts: dict[str, str]
-    paths: tuple[Path, ...] = ()
 
 
 def read_pages(root: Path, context: Context) -> Pages:
     if os.path.isdir(root):
         files = read_tree(root, context, lambda path: path.suffix.lower() in _PROSE, MAX_BYTES)
-        top, paths = root, paths_read(root, files, context)
+        top = root
         if not files:
             raise UsageError(f"{root} has no pages; docs are read from {', '.join(_PROSE)} files")
     else:
-        files, top, paths = {root: read_bytes(root, MAX_BYTES)}, root.parent, (root,)
+        files, top = {root: read_bytes(root, MAX_BYTES)}, root.parent
     texts = {}
     for path, data in files.items():
         text = to_text(data, path)
         is_html = path.suffix.lower() in _HTML
         texts[path.relative_to(top).as_posix()] = html_text(text) if is_html else text
-    return Pages(root.name, texts, paths)
+    return Pages(root.name, texts)
 
 
 def html_text(html: str) -> str:

@@ -56,7 +56,7 @@ class Pinner:
 
     def private_paths(self) -> list[Path]:
         """Files that would hand a treatment to the other arms. Docs are part of a repository."""
-        return [path for p in self._pinned.values() if not p.service for path in p.paths]
+        return [path for p in self._pinned.values() for path in p.paths]
 
     def close(self) -> None:
         for pinned in self._pinned.values():

@@ -77,14 +77,6 @@ def read_tree(
     return files
 
 
-def paths_read(root: Path, files: dict[Path, bytes], context: Context) -> tuple[Path, ...]:
-    """What to hide from workspaces: the folder, unless that is the whole project."""
-    real = dict.fromkeys(path.resolve() for path in files)
-    if context.folder.resolve().is_relative_to(root) or (root / ".git").exists():
-        return tuple(real)
-    return (root, *(path for path in real if not path.is_relative_to(root)))
-
-
 class _Walk:
     def __init__(self, root: Path, context: Context, wanted: Callable[[Path], bool]) -> None:
         self.root, self.wanted = root, wanted

@@ -1,7 +1,7 @@
 """`skill:<folder>` and `skills:<folder>`, in the Agent Skills format."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -9,7 +9,7 @@ from pathlib import Path, PurePath, PurePosixPath
 
 from pytest_armeval.arms.kind import ArmKind, Context, Pinned
 from pytest_armeval.arms.naming import pinned_name
-from pytest_armeval.arms.reading import MB, locate, paths_read, read_tree, to_text
+from pytest_armeval.arms.reading import MB, locate, read_tree, to_text
 from pytest_armeval.errors import UsageError
 from pytest_armeval.records import File, Part, Skill
 
@@ -94,7 +94,16 @@ def _pin(kind: str, text: str, context: Context) -> Pinned:
     ordered = tuple(skills[name] for name in sorted(skills))
     content = [[(f.path, f.content, f.executable) for f in skill.files] for skill in ordered]
     name = pinned_name(kind, ordered[0].name if loaded else root.name, content)
-    return Pinned(Part(name, skills=ordered), paths=paths_read(root, tree, context))
+    paths = (path for home in homes.values() for path in _to_hide(home, tree, context))
+    return Pinned(Part(name, skills=ordered), paths=tuple(paths))
+
+
+def _to_hide(home: Path, files: Iterable[Path], context: Context) -> tuple[Path, ...]:
+    """A skill's folder and what it links to; just its files if that folder is a whole project."""
+    real = dict.fromkeys(path.resolve() for path in files if path.is_relative_to(home))
+    if context.folder.resolve().is_relative_to(home) or (home / ".git").exists():
+        return tuple(real)
+    return (home, *(path for path in real if not path.is_relative_to(home)))
 
 
 KINDS = tuple(

@@ -25,7 +25,7 @@ def test_docs_retrieves_passages_under_their_page_and_headings(pin):
     pinned = pin("docs:docs")
     assert re.fullmatch(r"docs:docs@[0-9a-f]{12}", pinned.part.name)
     assert (pinned.part.retrieves, pinned.part.tools) == (True, ())
-    assert pinned.paths == (pin.folder / "docs",)
+    assert pinned.paths == ()
     found = pinned.service.passages
     assert found("Which PORT?") == PORT
     assert found("Does it retry?") == "[net.md > Network > Retries]\nIt tries twice."
@@ -81,7 +81,6 @@ def test_a_docs_folder_never_gives_the_answers_away(pin):
     (pin.folder / "runs").symlink_to(".armeval/runs")
     pinned = pin("docs:.", eval_dir="suite", markdown="result.md", rerank_threshold=0)
     assert pinned.service.passages("answer") == "[guide.md]\nThe answer is open."
-    assert pinned.paths == (pin.folder / "guide.md",)
     assert "is part of the suite" in pin.refusal("docs:eval_facts.yaml")
 
 
@@ -102,7 +101,6 @@ def test_links_are_followed_within_the_project_only(pin, tmp_path):
     (pin.folder / "docs/more/up").symlink_to("..")
     pinned = pin("docs:docs")
     assert pinned.service.passages("install") == "[index.md]\nInstall with pip."
-    assert pinned.paths == (pin.folder / "docs", pin.folder / "README.md")
     (tmp_path / "private.md").write_text("private")
     (pin.folder / "docs/out.md").symlink_to(tmp_path / "private.md")
     assert pin.refusal("docs:docs").startswith("./docs/out.md is a link to nothing, or out of the")

@@ -136,7 +136,7 @@ def test_the_name_follows_the_servers_script_and_settings_but_not_its_place(pin,
         pinner.write({"bin/server.py": text, "data/a.md": data})
         words = (sys.executable, "-S", str(pinner.folder / "bin/server.py"), "search", "data")
         pinned = pinner("mcp:s", mcp={"s": McpServer(command=words, env=env)})
-        assert pinned.paths == ((pinner.folder / "bin/server.py").resolve(),)
+        assert pinned.paths == ()
         return pinned.part.name
 
     with Pinner(tmp_path.resolve() / "elsewhere") as elsewhere:

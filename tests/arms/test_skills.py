@@ -78,3 +78,15 @@ def test_a_broken_skill_is_refused(pin, text, message):
 
 def test_a_folder_with_no_skill_is_refused(pin):
     assert pin.refusal("skills:.") == "arm skills:.: . has no SKILL.md; name a skill's folder"
+
+
+@pytest.mark.parametrize("folder", [".", "src"])
+def test_a_catalogue_hides_its_skills_and_not_the_code_around_them(pin, folder):
+    pin.write({"src/app.py": "", "src/skills/deploy/SKILL.md": manifest()})
+    assert pin(f"skills:{folder}").paths == (pin.folder / "src/skills/deploy",)
+
+
+def test_a_linked_skill_is_hidden_under_both_of_its_names(pin):
+    pin.write({"real/SKILL.md": manifest(), "all/README.md": ""})
+    (pin.folder / "all/deploy").symlink_to("../real")
+    assert pin("skills:all").paths == (pin.folder / "all/deploy", pin.folder / "real/SKILL.md")
