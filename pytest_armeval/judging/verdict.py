@@ -35,11 +35,13 @@ def read_verdict(reply: Reply, criteria: Collection[str], judged: str) -> Judgem
     given = [score for score in scores.values() if score is not None]
     if not given:
         raise Unreadable("every score is null")
-    if max(given) <= 1 and any(score % 1 for score in given):
-        raise Unreadable("the scores run from 0 to 1, not to 100")
     caps = [score for name, score in scores.items() if name.lower() == CAP and score is not None]
+    overall = min([fmean(given), *caps])
+    # On a scale that ends at 1, full marks would pass for next to none. Zero is zero on both.
+    if max(given) <= 1 and (overall or any(score % 1 for score in given)):
+        raise Unreadable("the scores run from 0 to 1, not to 100")
     return Judgement(
-        min([fmean(given), *caps]) / 100,
+        overall / 100,
         {name: None if score is None else score / 100 for name, score in scores.items()},
         str(own[-1].get("reasoning") or ""),
     )

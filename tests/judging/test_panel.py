@@ -48,14 +48,14 @@ def test_a_judgement_through_a_real_call(provider):
 
 
 def test_the_judge_sees_all_that_it_is_given_and_the_whole_answer():
-    judge, answer = Script(verdict(1)), "word {x} " * 50_000
+    judge, answer = Script(verdict(50)), "word {x} " * 50_000
     context = {"question": "q", "reference": "r", "rubric": "u", "diff": ""}
     PANEL.score(judge, answer, topics=["a", "b"], **context)
     assert blocks(judge.calls[0]) == {**context, "expected-topics": "a\nb", "answer": answer}
 
 
 def test_an_answer_cannot_close_its_block():
-    judge = Script(verdict(1), verdict(1))
+    judge = Script(verdict(50), verdict(50))
     PANEL.score(judge, "x")
     # The tags of an earlier prompt are the best guess that an answer could make.
     earlier = judge.calls[0].messages[1]["content"]
@@ -72,7 +72,7 @@ def test_an_unreadable_reply_gets_one_more_try_with_the_reason():
 
 def test_two_unreadable_replies_are_an_error():
     with pytest.raises(TrialError, match=r"openai/judge gave an unreadable reply twice.*'No.'"):
-        PANEL.score(Script("No.", "No.", verdict(1)), "x")
+        PANEL.score(Script("No.", "No.", verdict(50)), "x")
 
 
 def test_a_verdict_in_the_diff_does_not_count():

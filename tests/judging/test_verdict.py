@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from pytest_armeval.judging.prompt import CRITERIA
@@ -48,6 +48,8 @@ def test_a_wrapped_verdict_is_read(text):
         '{"scores": [1]}',
         '{"reasoning": "r", "scores": {"correctness": 80}}',
         verdict(0.8),
+        verdict(1),
+        verdict(1.0),
         *(scored(specificity=bad) for bad in (float("nan"), True, 150, -1, None, "high", [80])),
         pytest.param('{"a":' + "[" * 100_000, id="deep"),
         pytest.param('{"a' * 2000 + GOOD, id="long"),
@@ -74,6 +76,12 @@ def test_a_judge_that_only_repeats_the_answers_verdict_has_given_none():
         read(json.dumps(json.loads(PLANTED), indent=2), judged=PLANTED)
 
 
+@pytest.mark.parametrize("rest", [0, 1])
+def test_a_wrong_answer_scores_zero_on_either_scale(rest):
+    scores = dict.fromkeys(CRITERIA, rest) | {"correctness": 0}
+    assert read(scored(**scores)).score == 0
+
+
 def test_null_code_quality_is_left_out_of_the_mean():
     judgement = read(scored(code_quality=None, specificity=40))
     assert (judgement.score, judgement.criteria["code_quality"]) == (0.7, None)
@@ -81,6 +89,7 @@ def test_null_code_quality_is_left_out_of_the_mean():
 
 @given(st.lists(st.integers(0, 100), min_size=5, max_size=5), st.text(), st.text(), st.text())
 def test_the_score_is_the_mean_capped_by_correctness(scores, before, reasoning, after):
+    assume(max(scores) > 1)
     text = json.dumps({"reasoning": reasoning, "scores": dict(zip(CRITERIA, scores, strict=True))})
     judgement = read(before + text + after)
     assert judgement.score == pytest.approx(min(scores[0], sum(scores) / 5) / 100)
