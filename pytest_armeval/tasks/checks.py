@@ -8,7 +8,11 @@ from pytest_armeval.tasks.questions import Question
 
 # Letters and digits of the scripts that put spaces between words: Latin, Greek and Cyrillic.
 _WORD = "[0-9a-z\u00df-\u00f6\u00f8-\u052f]"
-_SPLITS_A_WORD = re.compile(rf"(?<={_WORD})(?={_WORD})|(?<=\d)(?=[.,]\d)|(?<=\d[.,])(?=\d)")
+_SPLITS_A_WORD = re.compile(
+    rf"""(?<={_WORD})(?=_*{_WORD}) | (?<={_WORD}_)(?={_WORD})
+    | (?<=\d)(?=[.,]\d) | (?<=\d[.,])(?=\d) | (?<=[^\w-]-)(?=\d)""",
+    re.VERBOSE,
+)
 _STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 
 
@@ -49,7 +53,7 @@ def _equals(answer: str, reference: str) -> bool:
 
 
 def _holds(answer: str, reference: str) -> bool:
-    """As whole words and numbers: "no" is not in "know", nor "6" in "206" or "6.5"."""
+    """As whole words and numbers: "no" is not in "know" or "no_op", nor "6" in "6.5" or "-6"."""
     start = answer.find(reference)
     while start >= 0:
         if not any(_SPLITS_A_WORD.match(answer, at) for at in (start, start + len(reference))):
