@@ -1,6 +1,6 @@
 """The arm `patch:<file>`."""
 
-from pathlib import Path
+import os
 
 from pytest_armeval.arms.kind import ArmKind, Context, Pinned
 from pytest_armeval.arms.naming import name_of_bytes
@@ -12,7 +12,7 @@ from pytest_armeval.workspace.patches import read_patch
 def _pin(text: str, context: Context) -> Pinned:
     if not text:
         raise UsageError("the arm patch: names no file: write patch:<file>")
-    path = context.folder / Path(text).expanduser()
+    path = context.folder / os.path.expanduser(text)
     patch = read_patch(path, text)
     name = name_of_bytes("patch", path.name, patch.content)
     return Pinned(Part(name, patch, needs_workspace=True), paths=(path,))

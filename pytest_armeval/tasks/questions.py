@@ -230,6 +230,6 @@ def _topics(values: dict[str, Any]) -> tuple[str, ...]:
 def _pattern(text: str) -> str:
     try:
         re.compile(text)
-    except (re.error, OverflowError, RecursionError) as error:
+    except (re.error, ValueError, OverflowError, RecursionError) as error:
         raise UsageError(f"the regex {text[:60]!r} is not valid: {error}") from None
     return text

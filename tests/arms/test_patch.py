@@ -61,7 +61,12 @@ def test_what_is_not_a_whole_patch_is_refused(tmp_path, content, message):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("", "names no file"), ("gone", "patch gone: No such file"), (".", "Is a directory")],
+    [
+        ("", "names no file"),
+        ("gone", "patch gone: No such file"),
+        ("~no-such-user/fix.diff", "No such file"),
+        (".", "Is a directory"),
+    ],
 )
 def test_an_unreadable_patch_is_refused(tmp_path, text, message):
     with pytest.raises(UsageError, match=message):

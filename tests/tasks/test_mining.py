@@ -51,8 +51,9 @@ def test_only_commits_that_fail_before_and_pass_after_are_kept(repo):
     mined = run(repo)
     assert [path.name[9:] for path in mined.kept] == ["fix-12", "keep-the-sign-of-negative"]
     assert mined.thin == mined.kept[:1]
+    failure = "1 failed, first tests/test_red.sh"
     assert [(dropped.subject, dropped.reason) for dropped in mined.dropped] == [
-        ("Break", "fails with its own change: the grader exited 1: no output"),
+        ("Break", f"fails with its own change: the grader exited 1: {failure}"),
         ("Refactor", "passes without its change"),
         ("Test more", "changes no code"),
         ("Tidy", "changes no tests"),
@@ -135,4 +136,10 @@ def test_a_date_bounds_the_commits(repo):
 
 def test_a_plain_folder_is_refused(tmp_path):
     with pytest.raises(UsageError, match="mining needs a git checkout"):
+        run(tmp_path)
+
+
+def test_a_repository_with_no_commits_is_refused(tmp_path):
+    git(tmp_path, "init")
+    with pytest.raises(UsageError, match="mining needs a git checkout with commits"):
         run(tmp_path)

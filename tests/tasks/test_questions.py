@@ -225,6 +225,7 @@ BROKEN = [
     ("json", '{"id": "a\\u0000", "question": "a"}', "an id must be printable"),
     ("yaml", "- question: a\n- b", "item 2, after the one on line 1, must be a mapping"),
     ("yaml", "question: a\nregex: '('", ":1: the regex '(' is not valid"),
+    ("yaml", "question: a\nregex: (?a)(?u)b", "flags are incompatible"),
     ("yaml", "question: a\ncontain: b", "'contain' is not a field; did you mean 'contains'?"),
     ("yaml", "question: a\ncontains:\n- key: value", "contains must be text"),
     ("yaml", "question: [{role: assistant, content: a}]", "the last message must be the user's"),

@@ -11,6 +11,7 @@ from pytest_armeval.records import File
 from pytest_armeval.tasks.grading import TEST_FILES, TESTS, anywhere
 from pytest_armeval.workspace.git import git, split
 from pytest_armeval.workspace.globs import matcher
+from pytest_armeval.workspace.revisions import commit_of
 from pytest_armeval.workspace.source import Source, hiding
 
 MAX_CHANGED_FILES = 200
@@ -64,8 +65,10 @@ class History:
     def __init__(self, source: Source, settings: Settings, hidden: tuple[str, ...]) -> None:
         folders = (source.top, *source.top.parents) if source.top else ()
         git_dir = next((up / ".git" for up in folders if (up / ".git").exists()), None)
-        if git_dir is None:
-            raise UsageError("mining needs a git checkout: run it in a clone of the repository")
+        if git_dir is None or not commit_of(git_dir, source.resolve("HEAD")):
+            raise UsageError(
+                "mining needs a git checkout with commits: run it in a clone of the repository"
+            )
         self._git_dir, self._source, self._hidden = git_dir, source, hidden
         self._is_guidance = matcher(settings.guidance_globs)
 
