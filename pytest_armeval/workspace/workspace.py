@@ -43,7 +43,6 @@ class Workspace:
         self._folders = Folders(self.path, self.home, self.tmp)
         seen = sandbox.inside(self._folders)
         self.inside, self.inside_home = str(seen.workspace), str(seen.home)
-        self.inside_tmp = str(seen.tmp)
         self._snapshot: Snapshot | None = None
         self._committed: set[str] = set()
         self._spares: dict[Path, Path] = {}
