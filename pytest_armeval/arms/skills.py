@@ -94,16 +94,15 @@ def _pin(kind: str, text: str, context: Context) -> Pinned:
     ordered = tuple(skills[name] for name in sorted(skills))
     content = [[(f.path, f.content, f.executable) for f in skill.files] for skill in ordered]
     name = pinned_name(kind, ordered[0].name if loaded else root.name, content)
-    paths = (path for home in homes.values() for path in _to_hide(home, tree, context))
-    return Pinned(Part(name, skills=ordered), paths=tuple(paths))
+    return Pinned(Part(name, skills=ordered), paths=_to_hide(set(homes.values()), tree, context))
 
 
-def _to_hide(home: Path, files: Iterable[Path], context: Context) -> tuple[Path, ...]:
-    """A skill's folder and what it links to; just its files if that folder is a whole project."""
-    real = dict.fromkeys(path.resolve() for path in files if path.is_relative_to(home))
-    if context.folder.resolve().is_relative_to(home) or (home / ".git").exists():
-        return tuple(real)
-    return (home, *(path for path in real if not path.is_relative_to(home)))
+def _to_hide(homes: set[Path], files: Iterable[Path], context: Context) -> tuple[Path, ...]:
+    """Each skill's folder and what it links to; just its files if the folder is a whole project."""
+    here = context.folder.resolve()
+    folders = {h for h in homes if not (here.is_relative_to(h) or (h / ".git").exists())}
+    real = {path.resolve() for path in files if not homes.isdisjoint(path.parents)}
+    return (*sorted(folders), *sorted(path for path in real if folders.isdisjoint(path.parents)))
 
 
 KINDS = tuple(

@@ -28,7 +28,7 @@ _FLAG_NEEDS = {"reuse_days": "reuse", "grounded_from_topics": "judge"}
 
 @dataclass(frozen=True)
 class Loaded:
-    """`root` is beside the config file, else rootdir. `files` are our config and subject files.
+    """`root` is beside the config file, else rootdir. `files` are the config and subject files.
 
     Paths in `settings.arm` start from `arm_folder`. `cells` are those selected, filled in.
     """
@@ -39,6 +39,11 @@ class Loaded:
     files: tuple[Path, ...]
     cells: tuple[Cell, ...]
     notes: tuple[str, ...]
+
+    @property
+    def private_files(self) -> tuple[Path, ...]:
+        """Those to hide. A workspace needs the project's pyproject.toml."""
+        return tuple(file for file in self.files if file.name != "pyproject.toml")
 
 
 def load(flags: Mapping[str, object], *, paths: Sequence[Path], cwd: Path, rootdir: Path) -> Loaded:
@@ -71,12 +76,7 @@ def load(flags: Mapping[str, object], *, paths: Sequence[Path], cwd: Path, rootd
         settings=settings,
         root=root,
         arm_folder=(stack.origin("arm") or given).folder,
-        # A workspace needs the project's pyproject.toml, so that is not ours to hide.
-        files=tuple(
-            layer.file
-            for layer in stack.layers
-            if layer.file and layer.file.name != "pyproject.toml"
-        ),
+        files=tuple(layer.file for layer in stack.layers if layer.file),
         cells=cells,
         notes=(*notes, *cell_notes),
     )

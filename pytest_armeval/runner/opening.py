@@ -62,7 +62,7 @@ def open_run(
         replace(settings, suite_paths=named),
         folder,
         site.source,
-        lambda: hidden_globs(site, loaded.files),
+        lambda: hidden_globs(site, loaded.private_files),
     )
     pinner = Pinner(by_name(config.hook.pytest_armeval_arm_kinds()), context)
     cleanup.callback(pinner.close)

@@ -45,7 +45,7 @@ def make_plan(loaded: Loaded, site: Site, pinner: Pinner, args: Sequence[str]) -
         cells=loaded.cells,
         gate=gate,
         files=(
-            *map(str, (*loaded.files, *pinner.private_paths())),
+            *map(str, (*loaded.private_files, *pinner.private_paths())),
             *wanted_copies(settings).values(),
         ),
         args=tuple(args),

@@ -133,7 +133,9 @@ def _check(keys: _Keys, has_hidden: bool, where: str) -> None:
     if not keys.grader and (keys.must_pass or has_hidden):
         unused = "must_pass" if keys.must_pass else f"{HIDDEN}/"
         raise UsageError(f"{where}: {unused} needs a grader; give the command that runs the tests")
-    if not (keys.grader or keys.rubric or keys.reference):
+    if keys.id and not keys.id.isprintable():
+        raise UsageError(f"{where}: id must be printable text on one line")
+    if not (keys.grader or f"{keys.rubric or ''}{keys.reference or ''}".strip()):
         raise UsageError(f"{where}: nothing would score this task; add grader, rubric or reference")
     try:
         matcher(keys.protect or ())

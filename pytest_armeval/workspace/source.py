@@ -202,7 +202,7 @@ class _Checkout(Source):
             blobs = self.objects.read(committed[path].blob for path in paths if path in sparse)
             try:
                 return [
-                    blobs[committed[p].blob] if p in sparse else disk.content_of(self.top / p)
+                    blobs[committed[p].blob] if p in sparse else self._as_committed(p)
                     for p in paths
                 ]
             except OSError as error:
@@ -210,6 +210,16 @@ class _Checkout(Source):
 
         visible = {path: mode for path, mode in modes.items() if not hides(path)}
         return View(visible, read, hides, str(self.top))
+
+    def _as_committed(self, path: str) -> bytes:
+        """The file on disk, without the CRLF that a checkout may give to what git stores as LF."""
+        content = disk.content_of(self.top / path)
+        if b"\r\n" in content:
+            query = ("ls-files", "--eol", "--", f":(literal){self.prefix}{path}")
+            ends = git(self._git_dir, *query, work_tree=self._checkout).split()[:2]
+            if ends == [b"i/lf", b"w/crlf"]:
+                return content.replace(b"\r\n", b"\n")
+        return content
 
     def dirty_guidance(self, globs: Sequence[str], hidden: Sequence[str] = ()) -> tuple[str, ...]:
         try:

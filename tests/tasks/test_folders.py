@@ -87,6 +87,8 @@ def test_json_gives_the_same_task(read, tmp_path):
         ("prompt: ' '\ngrader: x", {}, "prompt is empty"),
         ("prompt: x\ngrader: ' '", {}, "grader is empty"),
         ("prompt: x", {}, "nothing would score this task"),
+        ("prompt: x\nrubric: ' '", {}, "nothing would score this task"),
+        (LEAST + 'id: "a\\nb"', {}, "id must be printable"),
         ("prompt: x\nrubric: x\nmust_pass: x", {}, "must_pass needs a grader"),
         ("prompt: x\nrubric: x", {"hidden/a": ""}, "hidden/ needs a grader"),
         (LEAST + "soluton: x", {}, "unknown key 'soluton'; did you mean 'solution'"),

@@ -73,6 +73,14 @@ def test_a_linked_worktree_has_its_own_head(origin, tmp_path):
     assert set(bench.source.private) == {linked, main, main / ".git"}
 
 
+def test_line_ends_that_a_checkout_converted_are_no_edit(tmp_path):
+    files = {".gitattributes": b"AGENTS.md eol=crlf\n", "AGENTS.md": b"a\n", "CLAUDE.md": b"b\r\n"}
+    commit(tmp_path / "first", {name: content.decode() for name, content in files.items()})
+    repo = clone(tmp_path / "first", tmp_path)
+    assert (repo / "AGENTS.md").read_bytes() == b"a\r\n"
+    assert Bench(repo, tmp_path).files("guidance:worktree") == files
+
+
 @pytest.mark.parametrize("paths", ["--no-relative", "--relative=packages/app"])
 def test_a_subfolder_is_the_top_of_its_workspace(tmp_path, paths):
     repo, app = tmp_path / "repo", tmp_path / "repo/packages/app"
