@@ -225,4 +225,8 @@ class Session:
     def _say(self, lines: list[str]) -> None:
         if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
             for line in lines:
+                # Under -q, pytest does not end its row of dots before a line.
+                if self._config.get_terminal_writer().width_of_current_line:
+                    terminal.write("\n")
+                    terminal.currentfspath = None
                 terminal.write_line(plain(line))

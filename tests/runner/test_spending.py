@@ -33,10 +33,10 @@ def test_the_budget_stops_a_run_and_the_printed_command_finishes_it(suite):
     suite.asking(8)
     whole = suite.run(ARMS, DOLLAR_A_CALL, "--armeval-budget=100")
     calls(suite)
-    cut = suite.run(ARMS, DOLLAR_A_CALL, "--armeval-budget=6.5")
+    cut = suite.run(ARMS, DOLLAR_A_CALL, "--armeval-budget=6.5", "-q")
 
     assert (cut.code, calls(suite), cut.statuses.count("skipped")) == (2, (6, 0), 10)
-    assert "the budget will not last" in cut.text
+    assert "\narmeval: the budget will not last" in cut.text
     command = shlex.split(cut.text.partition("To finish it: ")[2].splitlines()[0])
     resumed = suite.run(*command[1:])
     assert (resumed.code, calls(suite), resumed.report["cost_usd"]) == (0, (10, 0), 16)
