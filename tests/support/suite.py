@@ -90,6 +90,9 @@ class Suite:
 
     def write(self, files):
         write(self.path, files)
+        # Bytecode passes for current if an edit keeps the size and comes within the same second.
+        for compiled in self.path.rglob("__pycache__/*.pyc"):
+            compiled.unlink()
 
     def commit(self, files):
         return commit(self.path, files)
