@@ -10,23 +10,10 @@ import pytest
 
 from pytest_armeval.cli import main
 from pytest_armeval.store import RunFolder
-from tests.support.provider import completion, failure, verdict
-from tests.support.suite import ARMS, FIXED, parrot
+from tests.support.provider import failure
+from tests.support.suite import ARMS, FIXED, calls, judging, parrot
 
 DOLLAR_A_CALL = "--armeval-price=10000,0"
-
-
-def calls(suite):
-    """The agent's and the judge's requests since this was last asked."""
-    requests, suite.provider.requests = suite.provider.requests, []
-    judged = sum(request.is_judge for request in requests)
-    return len(requests) - judged, judged
-
-
-def judging(request):
-    if request.is_judge:
-        return verdict(90 if "always" in request.text else 20)
-    return parrot(request)
 
 
 def test_the_budget_stops_a_run_and_the_printed_command_finishes_it(suite):
@@ -195,52 +182,6 @@ def test_a_resume_never_mixes_old_and_new(suite):
     assert (calls(suite), run.comparison["delta"]) == ((4, 0), 0)
     refused = suite.run("--armeval-resume=last", "--armeval-model=openai/gpt-4o")
     assert (refused.code, "--armeval-model differs" in refused.text) == (4, True)
-
-
-class TestReuse:
-    @pytest.fixture(autouse=True)
-    def first_pull_request(self, suite):
-        suite.provider.script = judging
-        suite.commit({"AGENTS.md": FIXED})
-        suite.configure(judge=True, reuse=True)
-        suite.questions(6, reference="make check")
-        suite.write({"AGENTS.md": FIXED + "Be kind to your reviewers.\n"})
-        suite.run("--armeval-against=HEAD")
-        assert calls(suite) == (12, 12)
-
-    def test_a_neutral_pull_request_pays_for_its_own_arm_though_main_moved(self, suite):
-        suite.commit({"AGENTS.md": FIXED, "app.py": "VALUE = 2\n"})
-        suite.write({"AGENTS.md": FIXED + "Keep your commits small.\n"})
-        run = suite.run("--armeval-against=HEAD")
-
-        assert (run.code, calls(suite)) == (0, (6, 6))
-        assert {t["arm"][:12] for t in run.trials if t["reused"]} == {"guidance:rev"}
-
-    def test_a_failing_comparison_is_run_afresh(self, suite):
-        suite.write({"AGENTS.md": "Guess at the commands.\n"})
-        run = suite.run("--armeval-against=HEAD")
-
-        assert (run.code, calls(suite)) == (1, (12, 12))
-        assert not any(trial["reused"] for trial in run.trials)
-
-    def test_a_new_judge_runs_no_agent(self, suite):
-        suite.run("--armeval-against=HEAD", "--judge-criteria=correctness")
-        assert calls(suite) == (0, 12)
-
-    def test_a_further_repeat_is_a_real_call(self, suite):
-        suite.run("--armeval-against=HEAD", "--armeval-repeats=2")
-        assert calls(suite) == (12, 12)
-
-    @pytest.mark.parametrize("flag", ["--armeval-temperature=0.5", "--armeval-reuse-days=1e-9"])
-    def test_other_sampling_or_old_age_ends_it(self, suite, flag):
-        suite.run("--armeval-against=HEAD", flag)
-        assert calls(suite) == (12, 12)
-
-    def test_another_model_version_ends_it(self, suite):
-        suite.provider.script = lambda request: completion(judging(request), model="scripted-2")
-        suite.write({"AGENTS.md": FIXED + "Keep your commits small.\n"})
-        suite.run("--armeval-against=HEAD")
-        assert calls(suite) == (12, 12)
 
 
 def test_early_stopping_pays_for_fewer_trials(suite):

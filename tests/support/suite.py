@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from tests.support.provider import verdict
 from tests.support.repos import commit, write
 
 STALE = "Run the tests with `make old-check`.\n"
@@ -27,6 +28,19 @@ def parrot(request):
     """A model that repeats its system prompt."""
     first = request.body["messages"][0]
     return first["content"] if first["role"] == "system" else "I do not know."
+
+
+def calls(suite):
+    """The agent's and the judge's requests since this was last asked."""
+    requests, suite.provider.requests = suite.provider.requests, []
+    judged = sum(request.is_judge for request in requests)
+    return len(requests) - judged, judged
+
+
+def judging(request):
+    if request.is_judge:
+        return verdict(90 if "always" in request.text else 20)
+    return parrot(request)
 
 
 @dataclass
