@@ -154,6 +154,11 @@ def across_runs(baseline: tuple[Run, str], other: tuple[Run, str]) -> Run:
     # A task that only the other run got to is missing, not a trial that lost its baseline.
     reached = {(trial.key.cell, trial.key.task) for trial in sides[0]}
     trials = (*sides[0], *(t for t in sides[1] if (t.key.cell, t.key.task) in reached))
+    incomplete = (
+        f"run {run.plan.run} is incomplete: {cause}"
+        for run in (a, b)
+        if (cause := run.ending.broken or run.ending.stopped)
+    )
     return Run(
         plan=replace(
             b.plan,
@@ -174,7 +179,8 @@ def across_runs(baseline: tuple[Run, str], other: tuple[Run, str]) -> Run:
         ),
         trials=trials,
         ending=Ending(
-            undelivered=tuple(replace(u, cell=cell, arm=arms[1].name) for cell, u in lost if cell)
+            stopped=next(incomplete, None),
+            undelivered=tuple(replace(u, cell=cell, arm=arms[1].name) for cell, u in lost if cell),
         ),
     )
 
@@ -220,7 +226,5 @@ def _across_notes(a: Run, b: Run, cells: Sequence[tuple[Cell, Cell]]) -> Iterato
     if moved := {task for task in shared - changed if olds[task].start != news[task].start}:
         yield f"the runs start {count(len(moved), 'task')} from different commits: {some(moved)}"
     for run in (a, b):
-        if cause := run.ending.broken or run.ending.stopped:
-            yield f"run {run.plan.run} is incomplete: {cause}"
         if run.plan.settings.early_stop:
             yield f"run {run.plan.run} used early stopping, which these p-values do not allow for"

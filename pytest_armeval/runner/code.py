@@ -3,6 +3,7 @@
 import ast
 import copy
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from importlib.util import resolve_name
 from pathlib import Path
@@ -15,7 +16,7 @@ DEEPEST_PARAMETER = 12
 
 
 def module_code(
-    module: ModuleType, conftests: list[ModuleType], top: Path
+    module: ModuleType, plugins: list[ModuleType], top: Path
 ) -> tuple[str, dict[str, list[str]]]:
     """A digest of what a module's tests share, and each test's code less its name.
 
@@ -34,7 +35,7 @@ def module_code(
                 nameless.name = ""
                 tests.setdefault(node.name, []).append(ast.unparse(nameless))
                 body.remove(node)
-    files = _own_files([module, *conftests], top) - {path}
+    files = _own_files([module, *plugins], top) - {path}
     return digest(ast.unparse(tree), sorted(file.read_bytes() for file in files)), tests
 
 
@@ -67,11 +68,24 @@ def _own_files(modules: list[ModuleType], top: Path) -> set[Path]:
             continue
         files.add(path)
         for name in _imported(path, package) if path.suffix == ".py" else ():
-            loaded = vars(sys.modules[name]) if sys.modules.get(name) else {}
-            # An import inside a function has not happened yet.
-            beside = path.with_name(f"{name.rpartition('.')[2]}.py")
-            queue.append((Path(loaded.get("__file__") or beside), loaded.get("__package__")))
+            queue += _candidates(name, path.parent)
     return files
+
+
+def _candidates(name: str, beside: Path) -> Iterator[tuple[Path, str | None]]:
+    """Where a module and the packages above it are, or may be, each with its package."""
+    while name:
+        parent = name.rpartition(".")[0]
+        loaded = vars(sys.modules[name]) if sys.modules.get(name) else {}
+        if file := loaded.get("__file__"):
+            yield Path(file), loaded.get("__package__")
+        else:
+            # An import inside a function has not happened yet.
+            for folder in (str(beside), *sys.path):
+                stem = Path(folder, *name.split(".")).absolute()
+                yield stem.with_name(f"{stem.name}.py"), parent
+                yield stem / "__init__.py", name
+        name = parent
 
 
 def _imported(path: Path, package: str | None) -> list[str]:

@@ -102,7 +102,7 @@ class Controller:
         self._meters[key] = meter, worker
         if not admitted:
             return None
-        self._replays[key] = admitted.trial
+        self._replays[key] = admitted.trial if key in self._answers else admitted.reused_as(key)
         return admitted.details()
 
     def meter(self, key: TrialKey, method: str, *arguments: object) -> Any:
@@ -124,8 +124,9 @@ class Controller:
                 self.ledger.pass_over(trial)
                 return trial
             error = trial.error and self.models.scrub(trial.error)
+            finished = trial.finished or time.time()
             trial = replace(
-                trial, error=error, fingerprint=self._prints[trial.key], finished=time.time()
+                trial, error=error, fingerprint=self._prints[trial.key], finished=finished
             )
             self.ledger.add(trial, details)
             self.finished.append(trial)
@@ -205,7 +206,8 @@ class Controller:
         if not plan.settings.plan:
             check_keys(plan, site, models, schedule, [key for key in needed if key not in done])
             self._open_ledger(schedule, done)
-        return Agenda(schedule, tuple(sorted(todo, key=lambda key: key in self.reusable)))
+        turn = {key: 1 + found.whole for key, found in self.reusable.items()}
+        return Agenda(schedule, tuple(sorted(todo, key=lambda key: turn.get(key, 0))))
 
     def _recall(self, schedule: Schedule) -> dict[TrialKey, Trial]:
         """Find what was paid for before, and give this run's own results that still hold."""
@@ -216,14 +218,18 @@ class Controller:
         if self.plan.settings.reuse:
             found = archive.reusable(self.store)
             self.reusable = {key: found[key] for key in found.keys() - own.keys()}
-        return {key: found.trial for key, found in own.items() if found.whole}
+        whole = {key: found for key, found in own.items() if found.whole}
+        # What this run took from others is on probation again, as its gate may fail on them.
+        self.reusable |= {key: found for key, found in whole.items() if found.trial.reused_from}
+        return {key: found.trial for key, found in whole.items() if not found.trial.reused_from}
 
     def _open_ledger(self, schedule: Schedule, done: dict[TrialKey, Trial]) -> None:
         self._tasks = {task.id: task for task in schedule.tasks}
         self._proof = Proof(self.scheduler, schedule)
         try:
             self.folder.begin(self.plan, schedule)
-            held = done.keys() | self._answers.keys()
+            taken = {key for key, e in self.reusable.items() if e.folder is self.folder}
+            held = done.keys() | self._answers.keys() | taken
             for trial in self.stored.trials if self.stored else ():
                 if trial.score is not None and trial.key not in held:
                     self.folder.append(Trial(key=trial.key, status="skipped", error="outdated"))
@@ -260,6 +266,8 @@ class Controller:
             delivered=stored.delivered,
             cut_guidance=stored.cut_guidance,
             model_version=stored.model_version,
+            finished=stored.finished,
+            reused_from=stored.reused_from,
         )
 
     def _count(self, trial: Trial) -> None:

@@ -88,13 +88,14 @@ class TestTasks:
         self, module: ModuleType, session: pytest.Session
     ) -> tuple[str, dict[str, list[str]]]:
         path = Path(module.__file__ or "")
-        conftests = [
+        plugins = [
             plugin
             for plugin in session.config.pluginmanager.get_plugins()
             if isinstance(plugin, ModuleType)
-            and Path(plugin.__file__ or "") in [folder / "conftest.py" for folder in path.parents]
+            if (file := Path(plugin.__file__ or "")).name != "conftest.py"
+            or file.parent in path.parents
         ]
-        return module_code(module, conftests, session.config.rootpath)
+        return module_code(module, plugins, session.config.rootpath)
 
 
 def _plain(value: object) -> object:

@@ -11,6 +11,7 @@ from pytest_armeval.report.pairing import identical_keys, spoiled_keys
 from pytest_armeval.report.phrases import count
 from pytest_armeval.runner.earlier import Earlier
 from pytest_armeval.runner.proof import Proof
+from pytest_armeval.runner.trust import Group, Trust, group, suspects
 from pytest_armeval.store import RunFolder, total
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ def needless_keys(plan: Plan, schedule: Schedule) -> dict[TrialKey, str]:
 
 
 class Ledger:
-    """`done` are the results from before a resume. All methods may be called from any thread."""
+    """`done` is what this run bought before a resume. Any thread may call any method."""
 
     def __init__(
         self,
@@ -39,7 +40,7 @@ class Ledger:
         earlier: dict[TrialKey, Earlier],
     ) -> None:
         self._plan, self._schedule, self._folder, self._proof = plan, schedule, folder, proof
-        self._earlier = earlier
+        self._trust = Trust(earlier)
         self._needless = needless_keys(plan, schedule)
         self.changed = threading.Condition()
         self.results = dict(done)
@@ -47,14 +48,18 @@ class Ledger:
         self.open: set[TrialKey] = set()
         self._history = folder.history()
         self.charged = sum(trial.charged_usd for trial in self._history)
-        prices = [trial.charged_usd for trial in done.values() if not trial.reused_from]
+        prices = [trial.charged_usd for trial in done.values()]
         self.bought, self._sum_bought = len(prices), sum(prices)
-        self._fresh = set(schedule.trials) - done.keys() - earlier.keys() - self._needless.keys()
+        whole = {key for key, found in earlier.items() if found.whole}
+        self._fresh = set(schedule.trials) - done.keys() - whole - self._needless.keys()
         self._active = time.monotonic()
-        self._distrusted: set[tuple[str, str]] | None = None
-        self._looks = self._start_looks()
+        self._reviewed = False
+        self._stops_reviewed: set[Group] = set()
+        self._left_out: set[TrialKey] = set()
         for trial in done.values():
             proof.recall(trial)
+            self._trust.observe(trial)
+        self._looks = self._start_looks()
 
     @property
     def cost_per_trial(self) -> float:
@@ -89,6 +94,8 @@ class Ledger:
             self.results[trial.key] = trial
             self._history.append(trial)
             self.charged += trial.charged_usd
+            if trial.key in self.open:
+                self._trust.observe(trial)
             if trial.key in self.open and trial.score is not None:
                 self.bought += 1
                 self._sum_bought += trial.charged_usd
@@ -107,8 +114,20 @@ class Ledger:
     def stop_if_incomplete(self) -> None:
         """Whatever kept a needed trial from running, the rest must not pass for the whole."""
         missing = set(self._schedule.trials) - self.results.keys() - self._needless.keys()
+        # A stop can lose its ground, when the stored trials that it rested on are run afresh.
+        missing |= {key for key in self._left_out if self._looks and not self._looks.unneeded(key)}
         if missing:
             self.stop(f"{count(len(missing), 'trial')} did not run")
+
+    def stop_if_unconfirmed(self) -> None:
+        """Some stored trials prove doubtful only after their turn, as when judged again."""
+        if self.ending.stopped or self.ending.broken:
+            return
+        run = self.run()
+        if any(trial.reused_from and self._trust.outdated(trial) for trial in run.trials):
+            self.stop("reused answers came from another version of the model")
+        elif suspects(run, ()):
+            self.stop("it fails on reused answers, which must be run afresh")
 
     def stop(self, reason: str, *, broken: bool = False) -> None:
         """Start no more trials. The first reason stands."""
@@ -137,7 +156,8 @@ class Ledger:
             raise NotRun(reason if self.ending.stopped else "the run was stopped")
         if self._proof.given_up(key):
             raise NotRun("the arm does not reach the model in this cell")
-        if self._looks and self._looks.unneeded(key):
+        if self._stopped_early(key):
+            self._left_out.add(key)
             raise NotRun("stopped early")
 
     def _wait_for_money(self, key: TrialKey) -> None:
@@ -156,51 +176,33 @@ class Ledger:
         from pytest_armeval.report.looks import Looks
 
         looks = Looks(self._plan, self._schedule)
-        for trial in (self._assumed() | self.results).values():
+        for trial in (self._trust.assumed() | self.results).values():
             looks.add(trial)
         return looks
 
-    def _assumed(self) -> dict[TrialKey, Trial]:
-        return {key: found.reused_as(key) for key, found in self._earlier.items() if found.whole}
+    def _stopped_early(self, key: TrialKey) -> bool:
+        """A stop that rests on stored trials holds only if they stand, so they are reviewed now."""
+        if self._looks and self._looks.unneeded(key) and group(key) not in self._stops_reviewed:
+            self._stops_reviewed.add(group(key))
+            self._review()
+        return bool(self._looks and self._looks.unneeded(key))
 
     def _trusted(self, key: TrialKey) -> Earlier | None:
-        """Reusable trials come last, when the fresh ones show whether they can stand."""
-        if key not in self._earlier:
-            return None
-        while self._distrusted is None:
+        """Whole stored trials come last, when the others show whether they can stand."""
+        while (found := self._trust.get(key)) and found.whole and not self._reviewed:
             if self._fresh and (self.open or time.monotonic() - self._active < _PATIENCE):
                 self.changed.wait(0.5)
                 self._refuse_if_stopped(key)
             else:
-                self._distrusted = self._distrust()
-        return None if (key.cell, key.arm) in self._distrusted else self._earlier[key]
+                self._reviewed = True
+                self._review()
+        return found
 
-    def _distrust(self) -> set[tuple[str, str]]:
-        """The cells and arms whose stored trials fail the gate, or come from another model."""
-        from pytest_armeval.report.build import build_report
-
-        assumed = self._assumed()
-        report = build_report(self.run(assumed))
-        distrusted = {
-            (comparison.cell, arm)
-            for comparison in report.comparisons
-            if not comparison.passes_gate and comparison.tasks
-            for arm in (comparison.arm, comparison.baseline)
-        }
-        floor = self._plan.settings.min_score is not None
-        if not (distrusted or report.gate.passed) and (floor or self._plan.gate == "all-pass"):
-            distrusted = {(key.cell, key.arm) for key in assumed}
-        now = {(t.key.cell, t.model_version) for t in self.results.values() if t.model_version}
-        judges = {t.judge_version for t in self.results.values() if t.judge_version}
-        heard_from = {cell for cell, _ in now}
-        for key, found in list(self._earlier.items()):
-            model, judge = found.trial.model_version, found.trial.judge_version
-            if model and key.cell in heard_from and (key.cell, model) not in now:
-                distrusted.add((key.cell, key.arm))
-            elif judge and judges and judge not in judges:
-                self._earlier[key] = replace(found, whole=False)
-        if self._looks and distrusted:
-            kept = self._earlier.items()
-            self._earlier = {k: found for k, found in kept if (k.cell, k.arm) not in distrusted}
-            self._looks = self._start_looks()
-        return distrusted
+    def _review(self) -> None:
+        """Give up the stored trials that fail the gate, and what was decided from them."""
+        if not self._plan.settings.reuse:
+            return
+        run = self.run(self._trust.assumed())
+        lacking = {*self._schedule.trials} - {t.key for t in run.trials} - self._needless.keys()
+        self._trust.drop(suspects(run, {*map(group, lacking)}))
+        self._looks = self._start_looks()

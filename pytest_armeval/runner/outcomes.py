@@ -186,7 +186,8 @@ def _settle(trial: ActiveTrial, report: pytest.TestReport, call: pytest.CallInfo
         trial.settle("skipped", str(error))
     else:
         reason = f"{type(error).__name__}: {error}".strip().partition("\n")[0]
-        broke = call.when != "call" or "from pytest-timeout" in reason
+        in_test = call.when == "call" and trial.task.kind == "test"
+        broke = not in_test or "from pytest-timeout" in reason
         trial.settle("error" if broke else "failed", reason)
         frames = traceback.extract_tb(error.__traceback__)
         own = [frame for frame in frames if "site-packages" not in frame.filename]

@@ -116,6 +116,7 @@ class Session:
                 ledger.stop(_ONLY_LAST_FAILED, broken=True)
             self._stop_trials()
             ledger.stop_if_incomplete()
+            ledger.stop_if_unconfirmed()
             report, stored = self._report()
             session.exitstatus = pytest.ExitCode(
                 report.exit_code or int(others_failed or not stored)

@@ -103,8 +103,8 @@ def test_across_runs_pairs_by_content_and_names_what_else_differed():
         "judge model (None against openai/judge)",
         "left out 1 task whose prompt, checks or grader changed: t0",
         "left out 1 task that only one run has: t7",
-        "run old is incomplete: it was interrupted",
     )
+    assert (report.exit_code, report.stopped) == (2, "run old is incomplete: it was interrupted")
 
 
 def test_across_runs_an_arm_brings_the_scores_that_it_borrowed():

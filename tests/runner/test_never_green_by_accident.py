@@ -144,10 +144,16 @@ def test_reuse_notices_a_judge_that_is_added_or_dropped(suite):
     assert bought(suite) == 1
 
 
-@pytest.mark.parametrize("changed", [None, "expected.py", "late.py", "case.txt", "path.txt"])
+GRADER = (
+    *("expected.py", "late.py", "case.txt", "path.txt"),
+    *("helpers/__init__.py", "helpers/grade.py", "fixtures_of_ours.py"),
+)
+
+
+@pytest.mark.parametrize("changed", [None, *GRADER])
 def test_reuse_ends_with_any_part_of_a_tests_grader(suite, changed):
-    files = ("expected.py", "late.py", "case.txt", "path.txt")
-    suite.write({f"evals/{name}": "WANT = 'a'" for name in files})
+    suite.write({f"evals/{name}": "WANT = 'a'" for name in GRADER})
+    suite.write({"evals/conftest.py": "pytest_plugins = ['fixtures_of_ours']"})
     suite.tests(
         """
         import pathlib, pytest
@@ -161,12 +167,13 @@ def test_reuse_ends_with_any_part_of_a_tests_grader(suite, changed):
         @pytest.mark.parametrize("given", [(Case(), HERE / "path.txt", {"x", "y"})])
         def test_it(agent, given):
             import late
+            from helpers.grade import WANT
             agent.run("Hello")
         """
     )
-    suite.run("--arm=baseline")
+    assert suite.run("evals", "--arm=baseline").statuses == ["passed"]
     suite.write({f"evals/{changed}": "WANT = 'another'"})
-    suite.run("--arm=baseline", "--armeval-reuse")
+    suite.run("evals", "--arm=baseline", "--armeval-reuse")
 
     assert bought(suite) == (2 if changed else 1)
 

@@ -1,8 +1,11 @@
 """What `--armeval-reuse` takes from earlier runs, and what ends that."""
 
+import re
+
 import pytest
 
-from tests.support.provider import completion
+from pytest_armeval.runner.controller import Controller
+from tests.support.provider import completion, verdict
 from tests.support.suite import FIXED, calls, judging
 
 
@@ -101,3 +104,101 @@ def test_another_prompt_arm_is_not_taken_for_the_stored_one(suite):
         suite.write({"style.md": text})
         suite.run("--arm=profile:style.md", "--armeval-reuse")
         assert calls(suite) == (bought, 0)
+
+
+def at_level(main, change, version="scripted-1"):
+    """A model that knows as many parts as its arm's level, and a judge that can tell."""
+
+    def script(request):
+        if request.is_judge:
+            return verdict(90 if "make check" in request.text else 10)
+        part = int(re.search(r"Part (\d+)", request.text)[1])
+        level = change if "Changed" in request.text else main
+        return completion("make check" if part < level else "No idea.", model=version)
+
+    return script
+
+
+class TestWithABaselineFromMain:
+    """Main stores its trials under another arm's name than a pull request has for them."""
+
+    NEW_JUDGE = ("--armeval-against=HEAD", "--judge-temperature=0.1")
+
+    def store(self, suite, tasks, level, **fields):
+        suite.configure(reuse=True, judge="reference" in fields)
+        suite.questions(tasks, **fields)
+        suite.provider.script = at_level(level, 0)
+        suite.run("--arm=guidance:worktree", "--armeval-gate=none")
+        suite.write({"AGENTS.md": "Changed for the better, or so we hope.\n"})
+        calls(suite)
+
+    @pytest.mark.parametrize("workers", ["-n0", "-n2"])
+    def test_a_new_judge_scores_its_answers(self, suite, workers):
+        self.store(suite, 10, 8, reference="The usual target.")
+        suite.provider.script = at_level(8, 8)
+        run = suite.run(*self.NEW_JUDGE, workers)
+
+        assert (run.code, run.comparison["delta"], calls(suite)) == (0, 0, (10, 20))
+        assert sum(trial["reused"] for trial in run.trials) == 10
+
+    @pytest.mark.parametrize(("main", "code"), [(10, 1), (1, 0)])
+    def test_a_loss_on_answers_judged_again_waits_for_fresh_ones(self, suite, main, code):
+        self.store(suite, 10, 10, reference="The usual target.")
+        suite.provider.script = at_level(main, 1)
+        run = suite.run(*self.NEW_JUDGE)
+
+        assert (run.code, calls(suite)) == (2, (10, 20))
+        assert "must be run afresh" in run.prose
+        resumed = suite.run("--armeval-resume=last")
+        assert (resumed.code, calls(suite)) == (code, (10, 10))
+
+    def test_a_new_judge_does_not_hide_a_new_model(self, suite):
+        self.store(suite, 10, 8, reference="The usual target.")
+        suite.provider.script = at_level(8, 8, "scripted-2")
+        run = suite.run(*self.NEW_JUDGE, "--armeval-concurrency=1")
+
+        assert (run.code, calls(suite)) == (0, (20, 20))
+
+    def test_a_new_judge_runs_no_agent_where_some_answers_never_reached_it(self, suite):
+        self.store(suite, 12, 2, reference="The usual target.", contains="make check")
+        suite.provider.script = at_level(2, 12)
+        suite.run("--armeval-against=HEAD", "--armeval-gate=improvement")
+        calls(suite)
+        run = suite.run(*self.NEW_JUDGE, "--armeval-gate=improvement")
+
+        assert (run.code, calls(suite)) == (0, (0, 14))
+
+    @pytest.mark.parametrize("workers", ["-n0", "-n2"])
+    def test_an_early_stop_against_a_lucky_baseline_drops_no_task(self, suite, workers):
+        self.store(suite, 60, 55, contains="make check")
+        suite.provider.script = at_level(22, 10)
+        run = suite.run("--armeval-against=HEAD", "--armeval-early-stop", workers)
+
+        assert (run.code, run.comparison["verdict"]) == (1, "worse")
+        assert not any(trial["reused"] for trial in run.trials)
+
+    def test_an_early_stop_that_passes_the_gate_keeps_its_savings(self, suite):
+        self.store(suite, 60, 0, contains="make check")
+        suite.provider.script = at_level(0, 60)
+        run = suite.run("--armeval-against=HEAD", "--armeval-early-stop", "--armeval-concurrency=1")
+
+        assert (run.code, run.comparison["verdict"]) == (0, "better")
+        assert calls(suite)[0] < 30
+
+    def test_a_stop_that_loses_its_ground_leaves_the_gate_undecided(self, suite):
+        self.store(suite, 60, 30, contains="make check")
+        suite.write({"good.md": "Know them all, each and every one."})
+        usual = at_level(59, 15)
+        suite.provider.script = lambda r: "make check" if "Know them all" in r.text else usual(r)
+        arms = "--arm=guidance:raw,guidance:raw+profile:good.md,guidance:worktree"
+        run = suite.run(arms, "--armeval-early-stop", "--armeval-concurrency=1")
+
+        assert run.code == 2
+        assert suite.run("--armeval-resume=last").code == 1
+
+
+def test_a_fault_of_the_plugins_own_is_no_score(suite, monkeypatch):
+    monkeypatch.setattr(Controller, "_measured", lambda *_: {}["missing"])
+    suite.questions(1)
+
+    assert suite.run("--arm=baseline").statuses == ["error"]
