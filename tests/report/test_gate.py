@@ -173,6 +173,22 @@ def test_min_score_is_a_floor_for_every_arm_but_a_baseline():
     )
 
 
+def test_scores_borrowed_from_the_baseline_count_towards_the_floor():
+    tables = {"a": [[1]] * 3 + [[0.4]], "b": [[None]] * 3 + [[0.4]]}
+    same = {(f"t{n}", "b") for n in range(3)}
+    assert outcome(tables, same=same, gate="none", min_score=0.8)[0] == 0
+
+
+def test_the_message_gives_the_largest_loss_that_could_have_gone_unseen():
+    tables = {**LEVEL, "c": LEVEL["a"]}
+    assert "a loss of up to 0.20" in outcome(tables)[1]
+
+
+def test_a_shard_in_which_nothing_scored_waits_for_the_others():
+    code, message = outcome({"a": passes(0, 0), "b": passes(0, 0)}, shard="1/2")
+    assert (code, message.split(":")[0]) == (0, "waits for the other shards")
+
+
 def test_a_stopped_run_exits_2_and_a_broken_one_1():
     assert outcome(WORSE, ending=Ending(stopped="the budget ran out")) == (
         2,

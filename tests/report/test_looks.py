@@ -146,5 +146,11 @@ def test_tasks_that_swing_both_ways_are_not_hopeless_while_worse_here_is_in_reac
     assert build_report(played({"a": before, "b": after})).comparisons[0].verdict == "worse-here"
 
 
+def test_a_slow_steady_gain_is_not_hopeless():
+    tables = {"a": passes(*[1, 2] * 50), "b": passes(*[2, 2, 1, 3, 2, 1, 1, 2, 2, 1] * 10)}
+    (row,) = build_report(played(tables)).comparisons
+    assert not row.stopped_early
+
+
 def test_nothing_is_hopeless_before_two_fifths_of_the_tasks():
     assert tasks_run(played(LEVEL, alpha=0.001)) == [40, 40]

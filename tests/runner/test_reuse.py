@@ -161,12 +161,12 @@ class TestWithABaselineFromMain:
 
     def test_a_new_judge_runs_no_agent_where_some_answers_never_reached_it(self, suite):
         self.store(suite, 12, 2, reference="The usual target.", contains="make check")
-        suite.provider.script = at_level(2, 12)
+        suite.provider.script = at_level(2, 10)
         suite.run("--armeval-against=HEAD", "--armeval-gate=improvement")
         calls(suite)
         run = suite.run(*self.NEW_JUDGE, "--armeval-gate=improvement")
 
-        assert (run.code, calls(suite)) == (0, (0, 14))
+        assert (run.code, calls(suite)) == (0, (0, 12))
 
     @pytest.mark.parametrize("workers", ["-n0", "-n2"])
     def test_an_early_stop_against_a_lucky_baseline_drops_no_task(self, suite, workers):

@@ -54,6 +54,36 @@ def test_fine_scores_that_all_tie_do_not_rule_out_a_rare_change():
     assert score_interval(pairs) == pytest.approx(students([0] * 20 + [1, -1]), rel=1e-5)
 
 
+def test_pseudo_tasks_lie_as_far_out_as_the_furthest_real_one():
+    before = np.linspace(0.41, 0.59, 10).tolist()
+    for far in (-0.4, 0.4):
+        deltas = [far, *np.linspace(0.001, 0.009, 9).tolist()]
+        pairs = [Pair((a,), (a + delta,)) for a, delta in zip(before, deltas, strict=True)]
+        mean = np.mean(deltas)
+        centre, reach = 0.9 * mean, abs(far - mean)
+        expected = students([*deltas, centre - reach, centre + reach])
+        assert score_interval(pairs) == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("coarse", "share"),
+    [([Pair((0.0,), (1.0,)), Pair((1.0,), (0.0,))] * 4, 0.8), ([Pair((0.5,), (0.5,))] * 6, 0.75)],
+)
+def test_a_share_of_extreme_or_tied_scores_moves_them_out_in_proportion(coarse, share):
+    pairs = [*coarse, Pair((0.31,), (0.51,)), Pair((0.32,), (0.62,))]
+    deltas = [pair.delta for pair in pairs]
+    mean = np.mean(deltas)
+    centre, reach = mean * (1 - share), max(share, *(abs(delta - mean) for delta in deltas))
+    expected = students([*deltas, max(-1, centre - reach), min(1, centre + reach)])
+    assert score_interval(pairs) == pytest.approx(expected, rel=1e-5)
+
+
+def test_one_arm_alone_at_the_ceiling_does_not_widen_the_interval():
+    pairs = [Pair((0.6 + n / 1000,), (0.95 - n / 1000,)) for n in range(20)]
+    low, high = score_interval(pairs)
+    assert high - low < 0.05
+
+
 def test_fine_scores_get_little_more_than_students_interval():
     before, after = np.random.default_rng(0).normal([[[0.55]], [[0.7]]], 0.05, (2, 20, 3)).round(2)
     pairs = [Pair(tuple(a), tuple(b)) for a, b in zip(before, after, strict=True)]
