@@ -11,6 +11,8 @@ from pytest_armeval.agents.plugins import Effect
 from pytest_armeval.records import Answer, Details, Message, Turn, Usage
 from pytest_armeval.workspace.globs import matcher
 
+_is_cache = matcher(["**/__pycache__", "**/.*_cache"])
+
 
 class AgentLine(Line, Protocol):
     def passages(self, prompt: str) -> str:
@@ -44,7 +46,7 @@ class Agent:
         self._stored = stored or Details()
         self._send: Callable[[str], str] | None = None
         self.turns: list[Turn] = []
-        self.replayed = Usage()
+        self.replayed: list[Turn] = []
         self.prompts = 0
 
     @property
@@ -69,27 +71,30 @@ class Agent:
             f"<documentation>\n{passages}\n</documentation>" if passages else "",
             prompt,
         )
+        workspace = self._briefing.workspace
+        checkout = workspace.checkout if workspace else None
+        before = checkout.state() if checkout else None
         try:
             text = self._send(message)
         finally:
             usage = self._line.end_turn()
         for effect in self._effects:
             text = effect.answer(text)
-        workspace = self._briefing.workspace
-        changes = workspace.checkout.changes() if workspace else b""
-        return Turn(prompt, text, usage, len(self.transcript), changes)
+        turn = Turn(prompt, text, usage, len(self.transcript))
+        if not checkout:
+            return turn
+        changes = checkout.changes(before)
+        return replace(turn, changes=changes, lossy=not all(map(_is_cache, checkout.ignored)))
 
     def _replay(self, prompt: str) -> Turn | None:
         index = len(self.turns)
         if self._send or index >= len(self._stored.turns):
             return None
         turn = self._stored.turns[index]
-        before = self.turns[-1].changes if self.turns else b""
-        # Each turn's patch starts from the untouched workspace, so only one can be applied.
-        if turn.prompt != prompt or (before and turn.changes != before):
+        if turn.prompt != prompt:
             return None
-        if turn.changes != before and self._briefing.workspace:
-            self._briefing.workspace.checkout.apply(turn.changes)
+        if self._briefing.workspace:
+            self._briefing.workspace.checkout.apply(turn.changes, "of the stored answer")
         self.transcript[:] = self._stored.transcript[: turn.messages]
-        self.replayed += turn.usage
+        self.replayed.append(turn)
         return turn

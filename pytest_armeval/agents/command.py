@@ -47,7 +47,7 @@ def custom_harness(name: str, entry: CustomHarness) -> Harness:
 
 
 def _check(name: str, entry: CustomHarness, preflight: Preflight) -> str:
-    """The version is a digest, so that no trial of an edited script is reused."""
+    """The version is a digest, so that reuse ends with an edited script or variable."""
     where, provided = f"[harness.{name}]", {*_IN_HOME, MCP}
     refuse_sampling(preflight)
     if preflight.provider:
@@ -76,7 +76,9 @@ def _check(name: str, entry: CustomHarness, preflight: Preflight) -> str:
         raise UsageError(
             f"{where}: the sandbox has no program {command[0]!r}; install it, or correct command"
         )
-    return digest(entry.command, entry.env, [path.read_bytes().hex() for path in scripts])[:12]
+    values = {key: os.environ[key] for key in entry.env if key not in provided}
+    modes = {key: value for key, value in values.items() if not _is_secret(key, value)}
+    return digest(entry.command, entry.env, modes, [path.read_bytes() for path in scripts])[:12]
 
 
 def _resolve(entry: CustomHarness, workspace: Path | None = None) -> tuple[list[str], list[Path]]:
@@ -150,7 +152,11 @@ def _ask(name: str, entry: CustomHarness, briefing: Briefing, prompt: str) -> st
 
 def _hide(text: str, variables: dict[str, str]) -> str:
     for name, value in variables.items():
-        # A shorter value is a placeholder or a count, as in MAX_TOKENS=100.
-        if _SECRET.search(name) and len(value) >= 8:
+        if _is_secret(name, value):
             text = text.replace(value, "[key]")
     return text
+
+
+def _is_secret(name: str, value: str) -> bool:
+    """A shorter value is a placeholder or a count, as in MAX_TOKENS=100."""
+    return bool(_SECRET.search(name)) and len(value) >= 8

@@ -80,13 +80,17 @@ class Trial:
 
 @dataclass(frozen=True)
 class Turn:
-    """One prompt and its answer, with the workspace's whole change so far as a binary patch."""
+    """One prompt and its answer, with its change to the workspace as a binary patch.
+
+    It is `lossy` if there were new files that git ignores, which no patch holds.
+    """
 
     prompt: str
     text: str
     usage: Usage
     messages: int
     changes: bytes = b""
+    lossy: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,6 +9,7 @@ from pytest_armeval.errors import UsageError, suggest
 from pytest_armeval.records import Ending, Run, Schedule, Trial
 from pytest_armeval.report.pairing import group_of, pairings, shard_of
 from pytest_armeval.report.phrases import count, some
+from pytest_armeval.report.suspects import suspects
 from pytest_armeval.store import total
 
 # What can change a score or how it is judged. Paths, addresses and limits may differ by machine.
@@ -40,7 +41,7 @@ def merge_runs(runs: Sequence[Run]) -> Run:
     if absent := {task.id for task in first.schedule.tasks} - {key.task for key in keys}:
         raise UsageError(f"no shard ran {some(absent)}; run all with the same selection")
     endings = [run.ending for run in runs]
-    return Run(
+    merged = Run(
         plan=replace(
             first.plan,
             run="+".join(run.plan.run for run in runs),
@@ -61,6 +62,11 @@ def merge_runs(runs: Sequence[Run]) -> Run:
         paid_usd=total(run.paid_usd for run in runs),
         charged_usd=sum(run.charged_usd for run in runs),
     )
+    # A shard has no gate of its own, so none of them could confirm a failure afresh.
+    if merged.ending.stopped or not suspects(merged):
+        return merged
+    reason = "it fails on reused trials; run the shards again with --no-armeval-reuse"
+    return replace(merged, ending=replace(merged.ending, stopped=reason))
 
 
 def _check_shards(runs: Sequence[Run]) -> None:

@@ -47,7 +47,7 @@ def solve(folder: TaskFolder, trial: ActiveTrial) -> None:
     workspace = trial.workspace
     answer = trial.agent.run(folder.prompt)
     diff = trial.freeze_diff()
-    if folder.grader:
+    if folder.grader and not trial.graded_before():
         # An agent that used most of its time must not leave the grader without any.
         trial.line.renew_timeout()
         graded = grade(folder, workspace)

@@ -12,7 +12,7 @@ from pytest_armeval.models.models import Models
 from pytest_armeval.models.tab import Tab
 from pytest_armeval.records import Call, Details, Plan, Reply, Run, Schedule, Trial, TrialKey
 from pytest_armeval.report.phrases import some
-from pytest_armeval.runner.earlier import Archive, Earlier
+from pytest_armeval.runner.earlier import Archive, Earlier, on_offer
 from pytest_armeval.runner.ledger import Ledger, needless_keys
 from pytest_armeval.runner.meter import Meter
 from pytest_armeval.runner.preflight import check_keys, check_programs
@@ -57,6 +57,7 @@ class Controller:
         self.folder = RunFolder(self.store.path / self.plan.run, self.models.scrub)
         self.reusable: dict[TrialKey, Earlier] = {}
         self._answers: dict[TrialKey, Earlier] = {}
+        self._held: set[TrialKey] = set()
         self._replays: dict[TrialKey, Trial] = {}
         self._meters: dict[TrialKey, tuple[Meter, str]] = {}
         self._lost: set[TrialKey] = set()
@@ -111,16 +112,16 @@ class Controller:
             raise NotRun("the run was stopped")
         return getattr(self._meters[key][0], method.lstrip("_"))(*arguments)
 
-    def finish(self, trial: Trial, details: Details | None) -> Trial:
-        """Add what the controller measured, and store it."""
+    def finish(self, trial: Trial, details: Details | None, replayed: bool = False) -> Trial:
+        """Add what the controller measured, and store it. `replayed`: no agent ran."""
         assert self.ledger
         meter, _ = self._meters.pop(trial.key, (None, ""))
         if meter:
             meter.close()
         with self.ledger.changed:
             if meter:
-                trial = self._measured(trial, meter)
-            elif trial.key in self.ledger.results or trial.key in self._answers:
+                trial = self._measured(trial, meter, replayed)
+            elif trial.key in self.ledger.results or trial.key in self._held:
                 self.ledger.pass_over(trial)
                 return trial
             error = trial.error and self.models.scrub(trial.error)
@@ -216,12 +217,9 @@ class Controller:
         own = archive.own(self.folder) if self.stored else {}
         self._answers = {key: found for key, found in own.items() if not found.whole}
         if self.plan.settings.reuse:
-            found = archive.reusable(self.store)
-            self.reusable = {key: found[key] for key in found.keys() - own.keys()}
-        whole = {key: found for key, found in own.items() if found.whole}
-        # What this run took from others is on probation again, as its gate may fail on them.
-        self.reusable |= {key: found for key, found in whole.items() if found.trial.reused_from}
-        return {key: found.trial for key, found in whole.items() if not found.trial.reused_from}
+            self.reusable = on_offer(archive.reusable(self.store), own, self.stored)
+        bought = (found for found in own.values() if found.whole and not found.trial.reused_from)
+        return {found.trial.key: found.trial for found in bought}
 
     def _open_ledger(self, schedule: Schedule, done: dict[TrialKey, Trial]) -> None:
         self._tasks = {task.id: task for task in schedule.tasks}
@@ -229,9 +227,9 @@ class Controller:
         try:
             self.folder.begin(self.plan, schedule)
             taken = {key for key, e in self.reusable.items() if e.folder is self.folder}
-            held = done.keys() | self._answers.keys() | taken
+            self._held = done.keys() | self._answers.keys() | taken
             for trial in self.stored.trials if self.stored else ():
-                if trial.score is not None and trial.key not in held:
+                if trial.score is not None and trial.key not in self._held:
                     self.folder.append(Trial(key=trial.key, status="skipped", error="outdated"))
         except OSError as error:
             raise UsageError(
@@ -239,7 +237,7 @@ class Controller:
             ) from None
         self.ledger = Ledger(self.plan, schedule, self.folder, self._proof, done, self.reusable)
 
-    def _measured(self, trial: Trial, meter: Meter) -> Trial:
+    def _measured(self, trial: Trial, meter: Meter, replayed: bool) -> Trial:
         tab, stored = meter.tab, self._replays.pop(trial.key, None)
         delivered, cut = self._proof.settle(trial.key, meter.watch, whole=trial.score is not None)
         measured = replace(
@@ -255,7 +253,7 @@ class Controller:
             model_version=tab.model_version,
             judge_version=tab.judge_version,
         )
-        if not stored or tab.usage.calls or not trial.usage.calls:
+        if not (stored and replayed):
             return measured
         # The agent's work was all replayed, so what was measured of it then still stands.
         self._proof.recall(stored)

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from os.path import isfile
 from pathlib import Path
 
-from pytest_armeval.records import Details, Schedule, Trial, TrialKey
+from pytest_armeval.records import Details, Run, Schedule, Trial, TrialKey
 from pytest_armeval.records.codec import digest
+from pytest_armeval.report.suspects import side_of
 from pytest_armeval.runner.bench import judge_digest
 from pytest_armeval.runner.scheduling import Scheduler, treatment
 from pytest_armeval.store import RunFolder, Store
@@ -87,11 +88,13 @@ class Archive:
         return {e.trial.key: e for e in found if self.prints[e.trial.key] == e.trial.fingerprint}
 
     def reusable(self, store: Store) -> dict[TrialKey, Earlier]:
-        """The best match in other runs: a whole one if there is any, and then the newest."""
+        """The newest match in other runs. To prefer a whole one would be to prefer failures."""
         since = time.time() - self._plan.settings.reuse_days * DAY
         others = [f for f in store.runs() if f.path.name != self._plan.run and f.written() >= since]
         found = [earlier for folder in others for earlier in self._usable(folder, since)]
-        best = {e.trial.fingerprint: e for e in sorted(found, key=lambda earlier: earlier.whole)}
+        # Copies of one answer, scored by different judges, share their time.
+        found.sort(key=lambda earlier: (earlier.trial.finished, earlier.whole))
+        best = {earlier.trial.fingerprint: earlier for earlier in found}
         return {key: best[mark] for key, mark in self.prints.items() if mark in best}
 
     def _usable(self, folder: RunFolder, since: float) -> Iterator[Earlier]:
@@ -108,3 +111,21 @@ class Archive:
         if not trial.judged_by and (trial.status == "failed" or task.kind == "test"):
             return True
         return trial.judged_by == (self._judge if task.uses_judge else None)
+
+
+def on_offer(
+    others: dict[TrialKey, Earlier], own: dict[TrialKey, Earlier], so_far: Run | None
+) -> dict[TrialKey, Earlier]:
+    """What may be reused. On a resume, what the run took before has to prove itself again."""
+    taken = {key: found for key, found in own.items() if found.whole and found.trial.reused_from}
+    # A stored answer that ended in an error here would only do so again.
+    errors = {trial.key for trial in so_far.trials if trial.status == "error"} if so_far else set()
+    # A trial that was bought although one was stored shows that its side was given up.
+    given_up = {
+        side_of(key)
+        for key, found in own.items()
+        if key in others and not found.trial.reused_from
+        if others[key].trial.finished < found.trial.finished
+    }
+    offered = {key: others[key] for key in others.keys() - own.keys() - errors} | taken
+    return {key: found for key, found in offered.items() if side_of(key) not in given_up}

@@ -61,7 +61,7 @@ class TestTasks:
 
     def describe(self, item: pytest.Function, marker: Marker, identity: str) -> Task:
         origin = item.nodeid.partition("[")[0]
-        keys = {key: value for key in _START_KEYS if (value := getattr(marker, key))}
+        keys = {k: value for k in _START_KEYS if (value := getattr(marker, k)) not in (None, ())}
         start = read_start(keys, item.path.parent, self._settings, origin)
         shared, tests = self._code(item.module, item.session)
         parameters = {k: v for k, v in item.callspec.params.items() if k != "_armeval_trial"}

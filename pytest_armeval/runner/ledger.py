@@ -9,9 +9,10 @@ from pytest_armeval.errors import NotRun
 from pytest_armeval.records import Details, Ending, Plan, Run, Schedule, Trial, TrialKey
 from pytest_armeval.report.pairing import identical_keys, spoiled_keys
 from pytest_armeval.report.phrases import count
+from pytest_armeval.report.suspects import Side, side_of, suspects
 from pytest_armeval.runner.earlier import Earlier
 from pytest_armeval.runner.proof import Proof
-from pytest_armeval.runner.trust import Group, Trust, group, suspects
+from pytest_armeval.runner.trust import Trust
 from pytest_armeval.store import RunFolder, total
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ class Ledger:
         self._fresh = set(schedule.trials) - done.keys() - whole - self._needless.keys()
         self._active = time.monotonic()
         self._reviewed = False
-        self._stops_reviewed: set[Group] = set()
+        self._stops_reviewed: set[Side] = set()
         self._left_out: set[TrialKey] = set()
         for trial in done.values():
             proof.recall(trial)
@@ -126,7 +127,7 @@ class Ledger:
         run = self.run()
         if any(trial.reused_from and self._trust.outdated(trial) for trial in run.trials):
             self.stop("reused answers came from another version of the model")
-        elif suspects(run, ()):
+        elif suspects(run):
             self.stop("it fails on reused answers, which must be run afresh")
 
     def stop(self, reason: str, *, broken: bool = False) -> None:
@@ -182,8 +183,8 @@ class Ledger:
 
     def _stopped_early(self, key: TrialKey) -> bool:
         """A stop that rests on stored trials holds only if they stand, so they are reviewed now."""
-        if self._looks and self._looks.unneeded(key) and group(key) not in self._stops_reviewed:
-            self._stops_reviewed.add(group(key))
+        if self._looks and self._looks.unneeded(key) and side_of(key) not in self._stops_reviewed:
+            self._stops_reviewed.add(side_of(key))
             self._review()
         return bool(self._looks and self._looks.unneeded(key))
 
@@ -204,5 +205,5 @@ class Ledger:
             return
         run = self.run(self._trust.assumed())
         lacking = {*self._schedule.trials} - {t.key for t in run.trials} - self._needless.keys()
-        self._trust.drop(suspects(run, {*map(group, lacking)}))
+        self._trust.drop(suspects(run, {*map(side_of, lacking)}))
         self._looks = self._start_looks()

@@ -10,7 +10,7 @@ from pytest_armeval.agents.agent import Agent
 from pytest_armeval.agents.delivery import was_opened
 from pytest_armeval.agents.harness import Briefing
 from pytest_armeval.errors import ArmevalError, LimitReached, NotRun, TrialError
-from pytest_armeval.records import Details, Message, Status, Trial, TrialKey, Usage
+from pytest_armeval.records import Details, Message, Status, Trial, TrialKey, Turn, Usage
 from pytest_armeval.records.codec import digest
 from pytest_armeval.runner.bench import Bench
 from pytest_armeval.runner.line import TrialLine
@@ -121,11 +121,25 @@ class ActiveTrial:
             return self.result.status, self.result.error
         if fault := self.line.fault:
             return status_of(fault), str(fault)
-        replayed = self._stored and self._agent and self._agent.replayed.calls
-        if self._verdict[0] == "failed" and replayed and self._workspace and not self.judge.asked:
-            # It got as far as the judge before, so the patch lacks something, such as a build.
+        if self._failed_by_replay():
             return "error", "its stored changes no longer pass; a resume runs the agent again"
         return self._verdict
+
+    @property
+    def replayed(self) -> list[Turn]:
+        return self._agent.replayed if self._agent else []
+
+    def graded_before(self) -> bool:
+        """Whether the answer is a stored one, which its grader passed on the way to the judge."""
+        if self._stored and self.replayed:
+            self.output = self._stored.output
+        return bool(self.replayed)
+
+    def _failed_by_replay(self) -> bool:
+        """A patch may lack something, such as a build; surely so if it failed before the judge."""
+        if self._verdict[0] != "failed" or not (self.replayed and self._workspace):
+            return False
+        return not self.judge.asked or any(turn.lossy for turn in self.replayed)
 
     def finish(self) -> Trial:
         """Close the workspace and hand the result to the controller."""
@@ -136,7 +150,8 @@ class ActiveTrial:
             kept = self._workspace.close(keep) if self._workspace else None
             trial, details = self._record()
             trial = replace(trial, workspace=str(kept) if kept else None)
-            self.result = self.bench.controller.finish(trial, details)
+            stored = bool(self._agent and 0 < len(self.replayed) == self._agent.prompts)
+            self.result = self.bench.controller.finish(trial, details, stored)
         return self.result
 
     def _record(self) -> tuple[Trial, Details | None]:
@@ -152,14 +167,15 @@ class ActiveTrial:
             metrics["skill_opened"] = float(was_opened(skill, agent.transcript))
         turns = tuple(agent.turns) if agent else ()
         # A program cannot take up a replayed conversation, so a second resume must start anew.
-        stuck = status == "error" and agent and agent.replayed.calls and agent.prompts > len(turns)
+        cut_short = status == "error" and agent and self.replayed and agent.prompts > len(turns)
+        stuck = cut_short or self._failed_by_replay()
         trial = Trial(
             key=self.key,
             status=status,
             score={"passed": score, "failed": 0.0}.get(status),
             judge_score=judged,
             metrics=metrics,
-            usage=agent.replayed if agent else Usage(),
+            usage=sum((turn.usage for turn in self.replayed), Usage()),
             error=reason,
             answer_digest=digest([(t.text, t.changes) for t in turns]) if turns else None,
             judged_by=self.bench.judge_digest if self.judge.asked and not stuck else None,

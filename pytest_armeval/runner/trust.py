@@ -4,14 +4,9 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from pytest_armeval.records import Run, Trial, TrialKey
+from pytest_armeval.records import Trial, TrialKey
+from pytest_armeval.report.suspects import Side, side_of
 from pytest_armeval.runner.earlier import Earlier
-
-Group = tuple[str, str]
-
-
-def group(key: TrialKey) -> Group:
-    return key.cell, key.arm
 
 
 class Trust:
@@ -46,35 +41,10 @@ class Trust:
         found = ((key, self.get(key)) for key in self._earlier)
         return {key: each.reused_as(key) for key, each in found if each and each.whole}
 
-    def drop(self, groups: Collection[Group]) -> None:
-        self._earlier = {k: found for k, found in self._earlier.items() if group(k) not in groups}
-
-
-def suspects(run: Run, unfinished: Collection[Group]) -> set[Group]:
-    """The groups with reused trials that help to fail the gate: they may have been unlucky.
-
-    Nothing is concluded from a group that still lacks trials, unless early stopping has.
-    """
-    from pytest_armeval.report.build import build_report
-
-    reused = [trial for trial in run.trials if trial.reused_from and trial.score is not None]
-    if not reused:
-        return set()
-    report, failing = build_report(run), set()
-    for each in report.comparisons:
-        sides = {(each.cell, each.arm), (each.cell, each.baseline)}
-        decided = each.stopped_early or sides.isdisjoint(unfinished)
-        if decided and each.tasks and not each.passes_gate:
-            failing |= sides
-    if run.plan.gate == "all-pass":
-        failing |= {group(trial.key) for trial in reused if trial.status == "failed"}
-    groups = {group(trial.key) for trial in reused}
-    if run.plan.settings.min_score is not None and not (
-        failing or unfinished or report.gate.passed
-    ):
-        return groups
-    return groups & failing
+    def drop(self, sides: Collection[Side]) -> None:
+        self._earlier = {k: found for k, found in self._earlier.items() if side_of(k) not in sides}
 
 
 def _is_other(version: str | None, seen: set[str]) -> bool:
-    return bool(version and seen and version not in seen)
+    """A version that changed during the run, as between a stop and a resume, matches none."""
+    return bool(version and seen - {version})

@@ -36,7 +36,10 @@ class _Stamp(NamedTuple):
 
 
 class Checkout:
-    """`prefix` is the source's, for `touched`. `without_arm` gives the tree to restore from."""
+    """`prefix` is the source's, for `touched`. `without_arm` gives the tree to restore from.
+
+    `ignored` holds the new files that the last patch or diff left out.
+    """
 
     def __init__(
         self,
@@ -50,6 +53,7 @@ class Checkout:
         self._objects, self._without_arm = objects, without_arm
         self._commit = self._marked = commit
         self._left_by_setup: set[str] = set()
+        self.ignored: set[str] = set()
         with _on_disk("create"):
             self.path = Path(tempfile.mkdtemp(dir=scratch)) / "workspace"
             self._git_dir = Path(tempfile.mkdtemp(dir=objects.git_dir.parent))
@@ -73,9 +77,13 @@ class Checkout:
     def changed_files(self) -> list[str]:
         return split(self._compare("--name-only", "-z"))
 
-    def changes(self) -> bytes:
-        """A patch that `apply` turns into the same changes."""
-        return self._compare("-p", "--binary")
+    def state(self) -> str:
+        """A name for the files as they are now."""
+        return self._snapshot(MAX_CHANGED_BYTES)
+
+    def changes(self, since: str | None = None) -> bytes:
+        """A patch that `apply` turns into the same changes, from the mark or from a `state`."""
+        return self._compare("-p", "--binary", since=since)
 
     def apply(self, patch: bytes, shown: str = "of the solution") -> None:
         """Misfit if it does not apply. Git writes neither outside nor through a link."""
@@ -169,6 +177,7 @@ class Checkout:
         known = set(split(self._git("ls-tree", "-rz", "--name-only", self._marked)))
         new = files.keys() - known - self._left_by_setup
         paths = {*(known & files.keys()), *disk.unignored(self._git_dir, self.path, new)}
+        self.ignored = new - paths
         changed = {path for path in paths if files[path] != self._indexed.get(path)}
         if sum(files[path].size for path in changed) > limit:
             raise TrialError(
@@ -182,10 +191,9 @@ class Checkout:
         self._indexed = {path: settled[path] for path in paths & settled.keys()}
         return line(self._git("write-tree"))
 
-    def _compare(self, *options: str) -> bytes:
-        now = self._snapshot(MAX_CHANGED_BYTES)
-        readable = ["core.quotePath=false"]
-        return self._git("diff-tree", "-r", *options, self._marked, now, config=readable)
+    def _compare(self, *options: str, since: str | None = None) -> bytes:
+        trees, readable = (since or self._marked, self.state()), ["core.quotePath=false"]
+        return self._git("diff-tree", "-r", *options, *trees, config=readable)
 
 
 @contextlib.contextmanager

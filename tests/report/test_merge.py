@@ -92,6 +92,16 @@ def test_one_arm_in_two_runs_is_compared_and_never_called_identical():
     assert (report.exit_code, report.cost_usd, report.notes) == (1, 0, ())
 
 
+def test_shards_that_fail_on_reused_trials_leave_the_gate_undecided():
+    def merged(tables):
+        shards = [shard(part, 2, tables) for part in (1, 2)]
+        trials = tuple(replace(trial, reused_from="old") for trial in shards[0].trials)
+        return build_report(merge_runs([replace(shards[0], trials=trials), shards[1]]))
+
+    assert merged(WORSE).exit_code == 2
+    assert merged({"a": LOW, "b": HIGH}).exit_code == 0
+
+
 def test_across_runs_pairs_by_content_and_names_what_else_differed():
     old = make_run({("x", "a"): LOW}, run="old", ending=Ending(stopped="it was interrupted"))
     new = make_run({("y", "b"): HIGH[:7]}, run="new", task_fields={"t0": {"digest": "new"}})

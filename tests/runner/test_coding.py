@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.provider import completion, verdict
 from tests.support.sandboxes import need_bubblewrap
-from tests.support.suite import ARMS
+from tests.support.suite import ARMS, calls
 
 SOLUTION = "--- a/app.py\n+++ b/app.py\n@@ -1 +1 @@\n-VALUE = 1\n+VALUE = 2\n"
 EDIT = ("edit_file", {"path": "app.py", "old": "1", "new": "2"})
@@ -79,6 +79,99 @@ def test_the_judge_sees_the_diff_and_a_new_judge_runs_no_agent(suite):
     suite.provider.requests.clear()
     again = suite.run("--arm=baseline", "--armeval-reuse", "--judge-criteria=correctness")
     assert (again.statuses, [r.is_judge for r in suite.provider.requests]) == (["passed"], [True])
+
+
+BUILD = ("run_command", {"command": "mkdir build && touch build/out"})
+
+
+def after_a_judge_failure(suite, script, *flags):
+    """The resumed run, and how many requests its agent made."""
+    suite.commit({".gitignore": "build/\n"})
+    suite.provider.script = lambda request: "no verdict" if request.is_judge else script(request)
+    assert suite.run("--arm=baseline", "--judge", *flags).statuses == ["error"]
+    suite.provider.script = script
+    calls(suite)
+    return suite.run("--armeval-resume=last"), calls(suite)[0]
+
+
+@pytest.mark.parametrize("flags", [(), ("--armeval-harness=own",)])
+def test_a_task_keeps_its_graders_result_when_it_is_judged_again(suite, flags):
+    suite.configure(
+        f"[harness.own]\ncommand = ['sh', '-c', '{BUILD[1]['command']} && echo Done']",
+        **({"model": None, "api_base": None} if flags else {}),
+        judge_model="openai/gpt-4o",
+        judge_api_base=suite.provider.url,
+    )
+    task(suite, grader="test -f build/out", rubric="Builds it.")
+    run, bought = after_a_judge_failure(suite, playing(BUILD), *flags)
+
+    assert (run.trials[0]["score"], bought) == (0.7, 0)
+    again = suite.run("--arm=baseline", "--armeval-reuse", "--judge-criteria=correctness", *flags)
+    assert again.trials[0]["reused"]
+
+
+def test_a_test_that_misses_the_stored_answers_build_has_not_failed(suite):
+    suite.tests(
+        """
+        def test_it(workspace, agent, judge):
+            judge.score(agent.run("Build it."), reference="Built.")
+            assert workspace.run("test -f build/out").ok
+        """
+    )
+    run, _ = after_a_judge_failure(suite, playing(BUILD))
+
+    assert run.statuses == ["error"]
+    assert suite.run("--armeval-resume=last").statuses == ["passed"]
+    again = suite.run(
+        "--arm=baseline", "--armeval-reuse", "--judge", "--judge-criteria=correctness"
+    )
+    assert again.statuses == ["error"]
+    assert suite.run("--armeval-resume=last").statuses == ["passed"]
+
+
+def test_each_turn_is_replayed_among_the_tests_own_files_and_may_then_fail(suite):
+    def append(request):
+        if request.is_judge or request.body["messages"][-1]["role"] == "tool":
+            return verdict(70) if request.is_judge else "Done."
+        return completion(tools=[("run_command", {"command": "printf b >> input.txt"})])
+
+    suite.tests(
+        """
+        def test_it(workspace, agent, judge):
+            (workspace.path / "input.txt").write_text("a")
+            agent.run("Once.")
+            answer = agent.run("Twice.")
+            assert (workspace.path / "input.txt").read_text() == "abb"
+            assert judge.score(answer, reference="Done.").score > 0.8
+        """
+    )
+    run, bought = after_a_judge_failure(suite, append)
+
+    assert (run.statuses, run.trials[0]["judge_score"], bought) == (["failed"], 0.7, 0)
+
+
+def test_a_harnesss_variable_ends_reuse_unless_it_is_a_secret(suite, monkeypatch):
+    suite.configure("[harness.own]\ncommand = ['true']\nenv = ['MODE', 'OWN_KEY']")
+    suite.tests("def test_it(agent): agent.run('Go')")
+    for mode, key, reused in (("a", "1", False), ("a", "2", True), ("b", "2", False)):
+        monkeypatch.setenv("MODE", mode)
+        monkeypatch.setenv("OWN_KEY", key * 12)
+        outcome = suite.run("--arm=baseline", "--armeval-harness=own", "--armeval-reuse")
+        assert outcome.trials[0]["reused"] == reused
+
+
+def test_a_markers_empty_setup_replaces_the_configs(suite):
+    suite.configure(setup="touch ran")
+    suite.tests(
+        """
+        import pytest
+
+        @pytest.mark.armeval(setup="")
+        def test_it(workspace):
+            assert not (workspace.path / "ran").exists()
+        """
+    )
+    assert suite.run("--arm=baseline").statuses == ["passed"]
 
 
 def test_malformed_calls_are_told_to_the_model_and_count_as_turns(suite):

@@ -70,7 +70,7 @@ class TestAfterAPullRequest:
 
     def test_stored_scores_under_the_floor_are_run_afresh(self, suite):
         run = suite.run("--armeval-against=HEAD", "--armeval-min-score=0.95")
-        assert (run.code, calls(suite)) == (1, (12, 12))
+        assert (run.code, calls(suite)) == (1, (6, 6))
 
     def test_another_version_of_the_judge_scores_stored_answers_again(self, suite):
         suite.provider.script = lambda request: completion(
@@ -104,6 +104,19 @@ def test_another_prompt_arm_is_not_taken_for_the_stored_one(suite):
         suite.write({"style.md": text})
         suite.run("--arm=profile:style.md", "--armeval-reuse")
         assert calls(suite) == (bought, 0)
+
+
+def test_a_new_judge_does_not_bring_back_an_old_failure(suite):
+    suite.configure(judge=True)
+    suite.questions(1, contains="make check", reference="The usual target.")
+    for level in (0, 1):
+        suite.provider.script = at_level(level, 0)
+        suite.run("--arm=baseline")
+    run = suite.run(
+        "--arm=baseline", "--armeval-reuse", "--armeval-gate=none", "--judge-temperature=0.1"
+    )
+
+    assert [(trial["score"], trial["reused"]) for trial in run.trials] == [(0.9, True)]
 
 
 def at_level(main, change, version="scripted-1"):
@@ -176,6 +189,52 @@ class TestWithABaselineFromMain:
 
         assert (run.code, run.comparison["verdict"]) == (1, "worse")
         assert not any(trial["reused"] for trial in run.trials)
+
+    def stop_after(self, suite, dollars, *flags):
+        paying = ("--armeval-price=10000,0", "--armeval-concurrency=1")
+        run = suite.run("--armeval-against=HEAD", *paying, f"--armeval-budget={dollars}", *flags)
+        assert run.code == 2
+
+    def test_a_model_that_changes_before_the_resume_is_no_gain(self, suite):
+        self.store(suite, 20, 5, contains="make check")
+        suite.provider.script = at_level(5, 5)
+        self.stop_after(suite, 5.5, "--armeval-gate=improvement")
+        suite.provider.script = at_level(20, 20, "scripted-2")
+        run = suite.run("--armeval-resume=last", "--armeval-budget=100")
+
+        assert (run.code, run.comparison["delta"]) == (1, 0)
+
+    def test_a_resume_remembers_that_the_baseline_was_given_up(self, suite):
+        self.store(suite, 20, 19, contains="make check")
+        suite.provider.script = at_level(10, 10)
+        self.stop_after(suite, 35.5)
+        run = suite.run("--armeval-resume=last", "--armeval-budget=100")
+
+        assert (run.code, run.comparison["delta"], calls(suite)) == (0, 0, (40, 0))
+
+    def test_a_resume_that_stops_again_keeps_what_was_judged(self, suite):
+        self.store(suite, 6, 6, reference="The usual target.")
+        suite.provider.script = at_level(6, 6)
+        suite.run("--armeval-against=HEAD")
+        calls(suite)
+        self.stop_after(suite, 5.5, "--judge-temperature=0.1", "--judge-price=10000,0")
+        codes = [suite.run("--armeval-resume=last", f"--armeval-budget={n}").code for n in (8, 99)]
+
+        assert (codes, calls(suite)) == ([2, 0], (0, 12))
+
+    def test_stored_zeros_do_not_fail_a_run_that_would_score(self, suite):
+        self.store(suite, 6, 0, contains="make check")
+        suite.run("--armeval-against=HEAD")
+        suite.provider.script = at_level(6, 6)
+
+        assert suite.run("--armeval-against=HEAD").code == 0
+
+    def test_a_fresh_arm_under_the_floor_does_not_buy_the_baseline(self, suite):
+        self.store(suite, 10, 5, contains="make check")
+        suite.provider.script = at_level(5, 5)
+        run = suite.run("--armeval-against=HEAD", "--armeval-min-score=0.9")
+
+        assert (run.code, calls(suite)) == (1, (10, 0))
 
     def test_an_early_stop_that_passes_the_gate_keeps_its_savings(self, suite):
         self.store(suite, 60, 0, contains="make check")
