@@ -11,8 +11,6 @@ from pytest_armeval.agents.plugins import Effect
 from pytest_armeval.records import Answer, Details, Message, Turn, Usage
 from pytest_armeval.workspace.globs import matcher
 
-_is_cache = matcher(["**/__pycache__", "**/.*_cache"])
-
 
 class AgentLine(Line, Protocol):
     def passages(self, prompt: str) -> str:
@@ -84,7 +82,7 @@ class Agent:
         if not checkout:
             return turn
         changes = checkout.changes(before)
-        return replace(turn, changes=changes, lossy=not all(map(_is_cache, checkout.ignored)))
+        return replace(turn, changes=changes, lossy=checkout.lossy())
 
     def _replay(self, prompt: str) -> Turn | None:
         index = len(self.turns)

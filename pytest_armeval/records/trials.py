@@ -82,7 +82,7 @@ class Trial:
 class Turn:
     """One prompt and its answer, with its change to the workspace as a binary patch.
 
-    It is `lossy` if there were new files that git ignores, which no patch holds.
+    It is `lossy` if there was work that no patch holds: on ignored files or on git's history.
     """
 
     prompt: str

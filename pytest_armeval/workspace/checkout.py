@@ -25,6 +25,9 @@ from pytest_armeval.workspace.templates import fill
 
 MAX_CHANGED_BYTES = 256 << 20
 Undo = Callable[[], None]
+_is_disposable = matcher(["**/__pycache__", "**/.*_cache"])
+# Not the index, which `git status` rewrites. Staging shows in the objects.
+_HISTORY = ("HEAD", "config", "objects", "refs/heads", "refs/tags")
 
 
 class _Stamp(NamedTuple):
@@ -36,10 +39,7 @@ class _Stamp(NamedTuple):
 
 
 class Checkout:
-    """`prefix` is the source's, for `touched`. `without_arm` gives the tree to restore from.
-
-    `ignored` holds the new files that the last patch or diff left out.
-    """
+    """`prefix` is the source's, for `touched`. `without_arm` gives the tree to restore from."""
 
     def __init__(
         self,
@@ -52,14 +52,15 @@ class Checkout:
         self.prefix = prefix
         self._objects, self._without_arm = objects, without_arm
         self._commit = self._marked = commit
-        self._left_by_setup: set[str] = set()
-        self.ignored: set[str] = set()
+        self._left_by_setup: dict[str, _Stamp] = {}
+        self._left_out: set[str] = set()
         with _on_disk("create"):
             self.path = Path(tempfile.mkdtemp(dir=scratch)) / "workspace"
             self._git_dir = Path(tempfile.mkdtemp(dir=objects.git_dir.parent))
             try:
                 fill(self.path, self._git_dir, commit, objects)
                 self._indexed = self._stamps()[1]
+                self._history = self._history_times()
             except BaseException:
                 self.remove()
                 raise
@@ -67,8 +68,9 @@ class Checkout:
     def mark(self) -> None:
         """What is there now is not the agent's change."""
         self._marked = self._snapshot(math.inf)
-        committed = split(self._git("ls-tree", "-rz", "--name-only", self._commit))
-        self._left_by_setup = self.scan().keys() - committed
+        committed = set(split(self._git("ls-tree", "-rz", "--name-only", self._commit)))
+        self._left_by_setup = {p: stamp for p, stamp in self.scan().items() if p not in committed}
+        self._history = self._history_times()
 
     def diff(self) -> str:
         """The changes since the mark, less new files that git ignores."""
@@ -84,6 +86,12 @@ class Checkout:
     def changes(self, since: str | None = None) -> bytes:
         """A patch that `apply` turns into the same changes, from the mark or from a `state`."""
         return self._compare("-p", "--binary", since=since)
+
+    def lossy(self) -> bool:
+        """Whether the last patch lacks work: on files that git ignores, or on git's history."""
+        return self._history_times() != self._history or not all(
+            map(_is_disposable, self._left_out)
+        )
 
     def apply(self, patch: bytes, shown: str = "of the solution") -> None:
         """Misfit if it does not apply. Git writes neither outside nor through a link."""
@@ -101,7 +109,7 @@ class Checkout:
             wrong = {p: base[p] for p in base if p not in files or self._entry(p) != base[p]}
             above = {folder for path in wrong for folder in folders_above(path)}
             covered = matcher(map(escape, wrong))
-            added = set(filter(matches, files)) - base.keys() - self._left_by_setup
+            added = set(filter(matches, files)) - base.keys() - self._left_by_setup.keys()
             moved = [path for path in files if path in added or path in above or covered(path)]
             aside = Path(tempfile.mkdtemp(dir=self._git_dir))
             for number, path in enumerate(moved):
@@ -162,6 +170,13 @@ class Checkout:
                     os.unlink(entry)
         return files
 
+    def _history_times(self) -> dict[str, int]:
+        times = {}
+        for name in _HISTORY:
+            with contextlib.suppress(OSError):
+                times[name] = (self.path / ".git" / name).lstat().st_ctime_ns
+        return times
+
     def _stamps(self) -> tuple[dict[str, _Stamp], dict[str, _Stamp]]:
         """The stamps of all files, and of those whose next change is sure to alter theirs."""
         clock = self._git_dir / "clock"
@@ -175,9 +190,10 @@ class Checkout:
         """Not `git add`: it enters a repository that the agent made, and obeys its config."""
         files, settled = self._stamps()
         known = set(split(self._git("ls-tree", "-rz", "--name-only", self._marked)))
-        new = files.keys() - known - self._left_by_setup
+        new = files.keys() - known - self._left_by_setup.keys()
         paths = {*(known & files.keys()), *disk.unignored(self._git_dir, self.path, new)}
-        self.ignored = new - paths
+        altered = {path for path, stamp in self._left_by_setup.items() if files.get(path) != stamp}
+        self._left_out = (new | altered) - paths - known
         changed = {path for path in paths if files[path] != self._indexed.get(path)}
         if sum(files[path].size for path in changed) > limit:
             raise TrialError(

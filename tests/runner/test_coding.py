@@ -129,6 +129,32 @@ def test_a_test_that_misses_the_stored_answers_build_has_not_failed(suite):
     assert suite.run("--armeval-resume=last").statuses == ["passed"]
 
 
+@pytest.mark.parametrize(
+    ("command", "check", "status"),
+    [
+        ("echo new > build/out", "grep new build/out", "error"),
+        ("rm build/out", "test ! -e build/out", "error"),
+        ("git branch fix", "git rev-parse --verify fix", "error"),
+        ("echo new > notes && git add notes", "git ls-files --error-unmatch notes", "error"),
+        ("git status; cat build/out; mkdir __pycache__ && touch __pycache__/a", "false", "failed"),
+    ],
+)
+def test_a_replay_fails_only_if_its_patch_holds_all_the_work(suite, command, check, status):
+    suite.configure(setup="mkdir build && echo old > build/out")
+    suite.tests(
+        f"""
+        def test_it(workspace, agent, judge):
+            judge.score(agent.run("Go."), reference="Done.")
+            assert workspace.run({check!r}).ok
+        """
+    )
+    run, _ = after_a_judge_failure(suite, playing(("run_command", {"command": command})))
+
+    assert run.statuses == [status]
+    if status == "error":
+        assert suite.run("--armeval-resume=last").statuses == ["passed"]
+
+
 def test_each_turn_is_replayed_among_the_tests_own_files_and_may_then_fail(suite):
     def append(request):
         if request.is_judge or request.body["messages"][-1]["role"] == "tool":
