@@ -9,11 +9,11 @@ from pathlib import Path
 
 from github import set_output
 
+from pytest_armeval.agents.programs import PROGRAMS
 from pytest_armeval.cli import find_project, split_flags
 from pytest_armeval.config.load import Loaded
 from pytest_armeval.errors import UsageError
 from pytest_armeval.store import FOLDER
-from pytest_armeval.tasks.starter import AGENTS
 from pytest_armeval.text import one_line
 
 # Ubuntu 24.04 lets no unprivileged program make a user namespace, which bubblewrap needs.
@@ -34,9 +34,9 @@ def commands(project: Loaded) -> Iterator[list[str]]:
         if hosted and Path("/proc/sys", *_NAMESPACES.split(".")).exists():
             yield [*sudo, "sysctl", "-qw", f"{_NAMESPACES}=0"]
     harnesses = {cell.harness for cell in project.cells}
-    for agent in AGENTS:
-        if agent.harness in harnesses and not shutil.which(agent.executable):
-            yield agent.install
+    for agent in PROGRAMS:
+        if agent.name in harnesses and not shutil.which(agent.executable):
+            yield agent.install.split()
 
 
 def main() -> None:

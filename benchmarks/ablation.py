@@ -14,8 +14,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from pytest_armeval.analysis.ablation import ablate
 from pytest_armeval.analysis.results import Results
-from pytest_armeval.records import TrialKey
-from pytest_armeval.records.ablation import HALVES, Ablation, Section
+from pytest_armeval.records import HALVES, Ablation, Section, TrialKey
 from pytest_armeval.report.build import build_report
 from tests.support.runs import make_run
 

@@ -11,7 +11,7 @@ import time
 from http.client import HTTPConnection
 from pathlib import Path
 
-from pytest_armeval.config.settings import Price
+from pytest_armeval.config.options import Price
 from pytest_armeval.models.gateway import Gateway
 from pytest_armeval.models.models import Models
 from pytest_armeval.models.usage import TrialUsage

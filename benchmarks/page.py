@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.reports import coding
-from pytest_armeval.records.actions import Action
+from pytest_armeval.records import Action
 from pytest_armeval.report.build import build_report
 from pytest_armeval.report.formats import write_reports
 from tests.support.browser import open_chromium

@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from pytest_armeval.config.settings import GUIDANCE_GLOBS
+from pytest_armeval.config.options import GUIDANCE_GLOBS
 from pytest_armeval.records import SetGuidance, Start
 from pytest_armeval.workspace.source import Source
 from pytest_armeval.workspace.trees import Recipe, Trees

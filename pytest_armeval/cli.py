@@ -172,16 +172,17 @@ def _run(args: list[str]) -> NoReturn:
 
 def _init(_: argparse.Namespace) -> int:
     from pytest_armeval.config.load import load
-    from pytest_armeval.tasks.starter import start_project
+    from pytest_armeval.starter import start_project
 
     _show(start_project(load({}, paths=[], cwd=Path.cwd(), rootdir=Path.cwd())))
     return 0
 
 
 def _mine(options: argparse.Namespace) -> int:
+    from pytest_armeval.models.standalone import StandaloneModel
     from pytest_armeval.report.mined import mined_lines
+    from pytest_armeval.starter import first_run
     from pytest_armeval.tasks.mining.miner import Request, mine
-    from pytest_armeval.tasks.starter import first_run
 
     project = _project_with_model(options)
     given = {key: vars(options)[key] for key in ("test_command", "limit", "since", "jobs", "fill")}
@@ -193,13 +194,10 @@ def _mine(options: argparse.Namespace) -> int:
     if not options.model:
         show(Request(**given))
         return 0
-    from pytest_armeval.tasks.mining.rewriter import Rewriter
-
-    with closing(Rewriter(project.cells[0], project.settings)) as rewriter:
-        rewriter.check()
-        show(Request(**given, rewrite=rewriter.rewrite))
-    _show([f"Cost of rewriting the prompts: {dollars(rewriter.cost_usd)}."])
-    return 2 if rewriter.models.exhausted else 0
+    with closing(StandaloneModel(project.cells[0], project.settings)) as model:
+        show(Request(**given, rewrite=model.ask))
+    _show([f"Cost of rewriting the prompts: {dollars(model.cost_usd)}."])
+    return 2 if model.models.exhausted else 0
 
 
 def _rules(options: argparse.Namespace) -> int:

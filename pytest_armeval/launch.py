@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
 from pathlib import Path
 
+from pytest_armeval.config.files import head_of
 from pytest_armeval.config.options import TASK_FILES
 from pytest_armeval.errors import UsageError
 from pytest_armeval.text import one_line
@@ -28,13 +29,13 @@ _HARBOR = (
     ("task.toml", "steps"),
     ("task.yaml", "run-tests.sh", "docker-compose.yaml"),
 )
-_ASKS_FOR_AN_AGENT = re.compile(rb"def test\w*\([^)]*\b(workspace|agent)\b")
+_ASKS_FOR_AN_AGENT = re.compile(r"def test\w*\([^)]*\b(workspace|agent)\b")
 # Options that choose the workers, or that need the tests to run in this terminal.
 _SETS_WORKERS = re.compile(
     r"(-n(\d+|auto|logical)?|--numprocesses|--dist|--tx|--pdb|--trace|-s|--capture=no)(=.*)?"
     r"|(-p)?no:xdist"
 )
-_PYTEST_CONFIGS = "pytest.toml .pytest.toml pytest.ini .pytest.ini pyproject.toml tox.ini setup.cfg"
+_CONFIGS = "pytest.toml .pytest.toml pytest.ini .pytest.ini pyproject.toml tox.ini setup.cfg"
 _ADDOPTS = re.compile(r"^[\w.]*addopts\s*=.*(?:\n[ \t].*)*", re.M)
 # These are what a config can say that needs a plugin, a package or a version that is not here.
 _WITHOUT_CONFIG = (
@@ -75,8 +76,9 @@ def added_options(
     """What goes before the user's `args`. `paths` are the tasks; with none, pytest finds them."""
     files = list(_files(paths or [evals]))
     above = dict.fromkeys(up for path in (evals, *paths) for up in path.parents)
-    conftests = _texts(up / "conftest.py" for up in above if not up.is_relative_to(evals))
-    configs = _texts(up / name for up in (evals, *above) for name in _PYTEST_CONFIGS.split())
+    conftests = "".join(head_of(up / "conftest.py") for up in above if not up.is_relative_to(evals))
+    places = (up / name for up in (evals, *above) for name in _CONFIGS.split())
+    configs = "\n".join(filter(None, map(head_of, places)))
     addopts = re.findall(r"[^\s\"',\[\]]+", " ".join(_ADDOPTS.findall(configs)))
     # What is there for this plugin's sake is never left out.
     steps: dict[str, Sequence[str]] = {}
@@ -165,12 +167,5 @@ def _has_tasks(folder: Path) -> bool:
 
 
 def _takes_long(file: Path) -> bool:
-    is_module = file.suffix == ".py" and file.is_file()
-    return file.name in TASK_FILES or (
-        is_module and bool(_ASKS_FOR_AN_AGENT.search(file.read_bytes()))
-    )
-
-
-def _texts(files: Iterator[Path]) -> str:
-    readable = (file for file in files if os.path.isfile(file) and os.access(file, os.R_OK))
-    return "\n".join(file.read_text("utf-8", "replace") for file in readable)
+    text = head_of(file) if file.suffix == ".py" else ""
+    return file.name in TASK_FILES or bool(_ASKS_FOR_AN_AGENT.search(text))

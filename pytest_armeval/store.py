@@ -12,8 +12,19 @@ from pathlib import Path
 from typing import TypeVar
 
 from pytest_armeval.errors import UsageError
-from pytest_armeval.records import Details, Ending, Plan, Run, Schedule, Spend, Trial, TrialKey
-from pytest_armeval.records.codec import dumps, loads
+from pytest_armeval.records import (
+    Details,
+    Ending,
+    Plan,
+    Run,
+    Schedule,
+    Spend,
+    Trial,
+    TrialKey,
+    dumps,
+    loads,
+    total,
+)
 
 FORMAT = 2
 FOLDER = ".armeval"
@@ -45,13 +56,6 @@ def write_file(path: Path, text: str) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-
-
-def total(amounts: Iterable[float | None]) -> float | None:
-    """A sum of dollars, unknown if any of them is."""
-    given = list(amounts)
-    known = [amount for amount in given if amount is not None]
-    return math.fsum(known) if len(known) == len(given) else None
 
 
 class RunFolder:

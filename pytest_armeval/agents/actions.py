@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pytest_armeval import shell
-from pytest_armeval.records.actions import Action, ActionKind
+from pytest_armeval.records import Action, ActionKind
 from pytest_armeval.shell.grammar import Words
 from pytest_armeval.shell.readers import MAY_READ, files_read
 

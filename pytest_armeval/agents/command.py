@@ -14,9 +14,7 @@ from pytest_armeval.agents.harness import Briefing, Harness, Preflight
 from pytest_armeval.agents.home import install, skill_files
 from pytest_armeval.config.settings import CustomHarness
 from pytest_armeval.errors import TrialError, UsageError
-from pytest_armeval.records import Action, File, GatewayPass
-from pytest_armeval.records.calls import Wire
-from pytest_armeval.records.codec import digest
+from pytest_armeval.records import Action, File, GatewayPass, Wire, digest
 
 # By naming one of these in `env`, an entry says that its command reads it.
 SYSTEM, SKILLS, HISTORY, MCP = (

@@ -9,9 +9,8 @@ from contextlib import suppress
 from pytest_armeval.arms.front_matter import split_front_matter
 from pytest_armeval.errors import UsageError
 from pytest_armeval.records import File
-from pytest_armeval.workspace.braces import expand_braces
-from pytest_armeval.workspace.globs import escape, matcher
-from pytest_armeval.workspace.imports import imports
+from pytest_armeval.workspace.globs import escape, expand_braces, matcher
+from pytest_armeval.workspace.guidance import imports
 
 _FOR_ITS_FOLDER = re.compile(r"(AGENTS|CLAUDE|GEMINI)(\.\w+)?\.md|\.cursorrules")
 _RULES = re.compile(r"(?:^|/)(?:\.claude/rules|\.cursor/rules|\.github/instructions)/")

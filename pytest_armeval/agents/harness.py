@@ -6,8 +6,18 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from pytest_armeval.config.settings import Cell, Settings
 from pytest_armeval.errors import UsageError
-from pytest_armeval.records import Action, Arm, Call, File, GatewayPass, Message, Reply, Skill, Tool
-from pytest_armeval.records.calls import ToolCall
+from pytest_armeval.records import (
+    Action,
+    Arm,
+    Call,
+    File,
+    GatewayPass,
+    Message,
+    Reply,
+    Skill,
+    Tool,
+    ToolCall,
+)
 
 if TYPE_CHECKING:
     from pytest_armeval.workspace.sandbox import Sandbox

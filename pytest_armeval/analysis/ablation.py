@@ -11,8 +11,7 @@ from pytest_armeval.analysis.contrasts import Contrast, Match
 from pytest_armeval.analysis.metrics import SCORE, Metric, cost_metric, rule_metrics
 from pytest_armeval.analysis.results import Results
 from pytest_armeval.analysis.verdicts import Finding, Sample, find, sample
-from pytest_armeval.records import Trial
-from pytest_armeval.records.ablation import HALVES, Ablation, Section
+from pytest_armeval.records import HALVES, Ablation, Section, Trial
 from pytest_armeval.stats.pairs import Pair
 from pytest_armeval.stats.power import tasks_needed
 from pytest_armeval.stats.regression import adjusted_differences

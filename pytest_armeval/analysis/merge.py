@@ -9,9 +9,7 @@ from pytest_armeval.analysis.results import Format1Run, Results, Unblocked
 from pytest_armeval.config.settings import Cell
 from pytest_armeval.errors import UsageError, suggest
 from pytest_armeval.phrases import count, some
-from pytest_armeval.records import Ending, Run, Schedule, Trial
-from pytest_armeval.records.codec import digest
-from pytest_armeval.store import total
+from pytest_armeval.records import Ending, Run, Schedule, Trial, digest, total
 
 # What may differ between the machines that run one cell.
 _MACHINE = ("name", "api_base", "api_key_env", "price", "concurrency")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pytest_armeval.analysis.comparisons import Compared
 from pytest_armeval.analysis.metrics import spend
 from pytest_armeval.config.settings import Settings
-from pytest_armeval.store import total
+from pytest_armeval.records import total
 
 # The change to look for, where a smaller one was seen: 10 points, or 10% of the cost.
 SMALLEST_CHANGE = 0.1

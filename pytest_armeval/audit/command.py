@@ -2,7 +2,6 @@
 
 import json
 import os
-import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from pytest_armeval.phrases import count, some
 from pytest_armeval.rules.reading import rules_path, suite_rules
 from pytest_armeval.store import RunFolder, Store
 from pytest_armeval.text import one_line
+from pytest_armeval.workspace.scratch import scratch_folder
 from pytest_armeval.workspace.source import Source
 
 
@@ -57,8 +57,8 @@ def audit(project: Loaded, sources: Sequence[str], json_file: str | None) -> lis
 
 def _checkouts(project: Loaded) -> list[Path]:
     """The repository's top, and that of each of its worktrees."""
-    with tempfile.TemporaryDirectory() as scratch:
-        source = Source.open(project.settings.repo, project.root, Path(scratch))
+    with scratch_folder() as scratch:
+        source = Source.open(project.settings.repo, project.root, scratch)
     top = source.top or project.root.resolve()
     links = (top / ".git/worktrees").glob("*/gitdir")
     return [top, *((link.parent / link.read_text().strip()).resolve().parent for link in links)]

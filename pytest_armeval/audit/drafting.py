@@ -3,10 +3,9 @@
 import json
 import os
 import re
-import tempfile
 import textwrap
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import yaml
@@ -15,11 +14,13 @@ from pytest_armeval.config.files import read_text
 from pytest_armeval.config.load import Loaded
 from pytest_armeval.config.yaml_events import parse_yaml
 from pytest_armeval.errors import TrialError, UsageError
+from pytest_armeval.models.standalone import StandaloneModel
 from pytest_armeval.phrases import count
-from pytest_armeval.records import Call, Endpoint, File
+from pytest_armeval.records import File
 from pytest_armeval.rules.reading import MAX_RULES, read_rules, rules_path, suite_rules
 from pytest_armeval.store import write_file
 from pytest_armeval.text import one_line
+from pytest_armeval.workspace.scratch import scratch_folder
 from pytest_armeval.workspace.source import Source
 
 MAX_GUIDANCE_BYTES = 200_000
@@ -65,8 +66,12 @@ def draft(project: Loaded) -> list[str]:
         for file, text in zip(guidance, texts, strict=True)
     )
     path.parent.mkdir(parents=True, exist_ok=True)
-    reply, spent = _ask(project, "\n".join((_REQUEST, *documents)))
-    kept, dropped = _verified(reply, texts)
+    with closing(StandaloneModel(project.cells[0], project.settings)) as model:
+        reply = model.ask("\n".join((_REQUEST, *documents)))
+    spent = "The price is unknown." if model.cost_usd is None else f"${model.cost_usd:.2f} spent."
+    # The last rule of a reply that was cut off may have lost its `when`.
+    whole = reply.text.rpartition("\n- ")[0] if reply.cut_off else reply.text
+    kept, dropped = _verified(whole, texts)
     if not kept:
         why = dropped[0] if dropped else "its reply holds none"
         raise TrialError(f"the model wrote no usable rule ({why}); try another --model. {spent}")
@@ -82,8 +87,8 @@ def draft(project: Loaded) -> list[str]:
 
 def _guidance(project: Loaded) -> list[File]:
     """Skills are left out: their orders hold only once they are opened."""
-    with tempfile.TemporaryDirectory() as scratch:
-        view = Source.open(project.settings.repo, project.root, Path(scratch)).on_disk(())
+    with scratch_folder() as scratch:
+        view = Source.open(project.settings.repo, project.root, scratch).on_disk(())
         found = view.guidance(project.settings.guidance_globs, strict=lambda _: False)
     prose = (f for f in found if re.search(r"(\.mdc?|\.txt|rules)$", f.path, re.IGNORECASE))
     files = list({f.content: f for f in prose if "skills" not in f.path.split("/")}.values())
@@ -95,28 +100,6 @@ def _guidance(project: Loaded) -> list[File]:
             "narrow guidance_globs in the config"
         )
     return files
-
-
-def _ask(project: Loaded, request: str) -> tuple[str, str]:
-    """The reply, and a sentence on what it cost."""
-    from pytest_armeval.models.models import Models
-    from pytest_armeval.models.usage import TrialUsage
-
-    cell, settings = project.cells[0], project.settings
-    if not cell.model:
-        raise UsageError("a draft needs a model; give --model as provider/name")
-    endpoint, used = Endpoint.of(cell), TrialUsage()
-    models = Models(concurrency=1, budget=settings.budget)
-    try:
-        models.check(endpoint)
-        call = Call(endpoint, ({"role": "user", "content": request},))
-        reply = models.complete(call, used, timeout=settings.timeout)
-    finally:
-        models.close()
-    cost = used.usage.cost_usd
-    # The last rule of a reply that was cut off may have lost its `when`.
-    text = reply.text.rpartition("\n- ")[0] if reply.cut_off else reply.text
-    return models.scrub(text), "The price is unknown." if cost is None else f"${cost:.2f} spent."
 
 
 def _verified(reply: str, guidance: Sequence[str]) -> tuple[list[object], list[str]]:

@@ -13,7 +13,7 @@ import zstandard
 from pytest_armeval.agents.programs import claude, codex
 from pytest_armeval.agents.programs.steps import Outcome, Step, steps_of
 from pytest_armeval.audit.events import Origin, is_running, origin_of
-from pytest_armeval.records.actions import Action
+from pytest_armeval.records import Action
 
 MAX_LINE_MEGABYTES = 8
 # What can be wrong with a log, as the end of a sentence.

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_armeval.audit.logs import Log, read_session
-from pytest_armeval.records import Details, Task, Trial
-from pytest_armeval.records.rules import Evidence, Rule, RuleOutcome
+from pytest_armeval.records import Details, Evidence, Rule, RuleOutcome, Task, Trial
 from pytest_armeval.rules.deciding import Decision, decide
 from pytest_armeval.rules.matching import Work
 from pytest_armeval.rules.skills import is_trigger

@@ -5,6 +5,7 @@ Numbers in JSON and YAML, and booleans in YAML, stay the text that was typed: `0
 """
 
 import json
+import os
 import re
 import tomllib
 from pathlib import Path
@@ -19,8 +20,7 @@ _JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|([][{}\n])', re.DOTALL)
 _LONG_TOML_KEY = re.compile(rf"""(?:\.[ \t]*(?:[\w-]+|"[^"\n]*"|'[^'\n]*')[ \t]*){{{MAX_DEPTH}}}""")
 
 
-def read_text(path: Path, megabytes: int = MAX_MEGABYTES) -> str:
-    """UTF-8, or the UTF-16 that Windows tools write, with every line ending as a newline."""
+def read_bytes(path: Path, megabytes: int) -> bytes:
     try:
         with path.open("rb") as file:
             data = file.read(megabytes * 2**20 + 1)
@@ -28,6 +28,20 @@ def read_text(path: Path, megabytes: int = MAX_MEGABYTES) -> str:
         raise UsageError(f"{path}: cannot be read: {error.strerror}") from None
     if len(data) > megabytes * 2**20:
         raise UsageError(f"{path}: larger than the limit of {megabytes} MB; split it")
+    return data
+
+
+def head_of(file: Path) -> str:
+    """Its first megabyte, to tell what kind of file it is. Empty if it cannot be read."""
+    if not (os.path.isfile(file) and os.access(file, os.R_OK)):
+        return ""
+    with file.open("rb") as opened:
+        return opened.read(2**20).decode("utf-8-sig", "replace")
+
+
+def read_text(path: Path, megabytes: int = MAX_MEGABYTES) -> str:
+    """UTF-8, or the UTF-16 that Windows tools write, with every line ending as a newline."""
+    data = read_bytes(path, megabytes)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise UsageError(f"{path}: a workbook or archive, not text; save the sheet as CSV UTF-8")
     try:

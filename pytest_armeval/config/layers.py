@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from pytest_armeval.config.flags import MODES, flag_name, is_list
-from pytest_armeval.config.options import FLAGS
-from pytest_armeval.config.settings import Cell, CustomHarness, McpServer, Price, Settings
+from pytest_armeval.config.options import FLAGS, Price
+from pytest_armeval.config.settings import Cell, CustomHarness, McpServer, Settings
 from pytest_armeval.config.validate import validate, validate_field
 from pytest_armeval.errors import UsageError, suggest
 

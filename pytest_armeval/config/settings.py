@@ -3,18 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from pytest_armeval.config.options import FLAGS, GUIDANCE_GLOBS, Affects, GateName, Options, Price
-
-__all__ = [
-    "GUIDANCE_GLOBS",
-    "Cell",
-    "CustomHarness",
-    "GateName",
-    "McpServer",
-    "Price",
-    "Settings",
-    "Subject",
-]
+from pytest_armeval.config.options import FLAGS, Affects, Options, Price
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,17 @@ from collections import Counter
 from pytest_armeval.agents.delivery import RequestSearch, lines_of, loads_by_itself
 from pytest_armeval.agents.guidance import expand
 from pytest_armeval.planning.schedule import ScheduleBuilder
-from pytest_armeval.records import File, Schedule, SetGuidance, Trial, TrialKey, Undelivered
-from pytest_armeval.records.ablation import HALVES, Ablation, Section
+from pytest_armeval.records import (
+    HALVES,
+    Ablation,
+    File,
+    Schedule,
+    Section,
+    SetGuidance,
+    Trial,
+    TrialKey,
+    Undelivered,
+)
 
 TRIALS_BEFORE_GIVING_UP = 6
 LINES_PER_PART = 3

@@ -13,10 +13,9 @@ from pytest_armeval.control.scheduler import Step
 from pytest_armeval.errors import NotRun
 from pytest_armeval.models.models import Models
 from pytest_armeval.planning.schedule import ScheduleBuilder
-from pytest_armeval.planning.workspaces import Once
 from pytest_armeval.protocol import Admission
-from pytest_armeval.records import Details, Trial, TrialKey
-from pytest_armeval.records.codec import map_text
+from pytest_armeval.records import Details, Trial, TrialKey, map_text
+from pytest_armeval.workspace.factory import Once
 
 if TYPE_CHECKING:
     from pytest_armeval.models.gateway import Gateway

@@ -16,8 +16,7 @@ from pytest_armeval.models.reading import Reading
 from pytest_armeval.models.request import Request
 from pytest_armeval.models.routes import Route
 from pytest_armeval.models.usage import TrialUsage
-from pytest_armeval.records import Endpoint
-from pytest_armeval.records.calls import Wire
+from pytest_armeval.records import Endpoint, Wire
 
 # A program may recover from a failure that it is shown, but not from so many in a row.
 SETBACKS = 6

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from pytest_armeval.config.settings import Price
+from pytest_armeval.config.options import Price
 from pytest_armeval.errors import LimitReached, TrialError, UsageError
 from pytest_armeval.models import chat, loop
 from pytest_armeval.models.admission import Admission

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from pytest_armeval.config.settings import Price
+from pytest_armeval.config.options import Price
 from pytest_armeval.models.catalog import LOCAL, facts, locate
 from pytest_armeval.models.tokens import Tokens
 from pytest_armeval.records import Endpoint

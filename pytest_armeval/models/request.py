@@ -8,8 +8,7 @@ from typing import Any
 
 from pytest_armeval.models.routes import Route
 from pytest_armeval.models.tokens import CHARACTERS_PER_TOKEN
-from pytest_armeval.records import Endpoint
-from pytest_armeval.records.calls import Wire
+from pytest_armeval.records import Endpoint, Wire
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,8 +7,7 @@ from urllib.parse import urlsplit
 
 from pytest_armeval.errors import UsageError
 from pytest_armeval.models.catalog import LOCAL, locate
-from pytest_armeval.records import Endpoint
-from pytest_armeval.records.calls import Wire
+from pytest_armeval.records import Endpoint, Wire
 
 SUBSCRIPTION_VARIABLE = "CLAUDE_CODE_OAUTH_TOKEN"
 # These hold a token that goes in the Authorization header, not in the one for keys.

@@ -12,8 +12,7 @@ from pytest_armeval.arms.parse import Pinner
 from pytest_armeval.config.settings import Settings
 from pytest_armeval.errors import UsageError
 from pytest_armeval.planning.sections import split
-from pytest_armeval.records import Arm, File, SetGuidance
-from pytest_armeval.records.ablation import HALVES, Ablation, Section
+from pytest_armeval.records import HALVES, Ablation, Arm, File, Section, SetGuidance
 
 CHARACTERS_PER_TOKEN = 4
 MOST_SKILLS = 200

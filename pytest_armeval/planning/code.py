@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from pytest_armeval.errors import ArmevalError
-from pytest_armeval.records.codec import digest
+from pytest_armeval.records import digest
 from pytest_armeval.workspace.git import git, split
 
 DEEPEST_PARAMETER = 12

@@ -5,8 +5,7 @@ from dataclasses import replace
 from pytest_armeval.judging.panel import Panel
 from pytest_armeval.planning.rules import judge_rules
 from pytest_armeval.planning.schedule import ScheduleBuilder, treatment
-from pytest_armeval.records import Plan, Schedule, TrialKey
-from pytest_armeval.records.codec import digest
+from pytest_armeval.records import Plan, Schedule, TrialKey, digest
 
 
 def fingerprints(builder: ScheduleBuilder, schedule: Schedule) -> dict[TrialKey, str]:

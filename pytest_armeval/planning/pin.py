@@ -9,13 +9,13 @@ from pathlib import Path
 from pytest_armeval.arms.parse import Pinner
 from pytest_armeval.config.flags import MODES, flag_name
 from pytest_armeval.config.load import Loaded
-from pytest_armeval.config.settings import GateName, Settings
+from pytest_armeval.config.options import GateName
+from pytest_armeval.config.settings import Settings
 from pytest_armeval.errors import UsageError
 from pytest_armeval.planning.registry import Registry
-from pytest_armeval.planning.workspaces import WorkspaceFactory
-from pytest_armeval.records import Plan
-from pytest_armeval.records.codec import map_text
+from pytest_armeval.records import Plan, map_text
 from pytest_armeval.store import new_run_id
+from pytest_armeval.workspace.factory import WorkspaceFactory
 
 
 def make_plan(
@@ -118,10 +118,3 @@ def repeatable_flags(flags: Mapping[str, object]) -> tuple[str, ...]:
         else:
             words += [f"{name}={each}" for each in (value if isinstance(value, list) else [value])]
     return tuple(words)
-
-
-def hidden_globs(workspaces: WorkspaceFactory, files: Iterable[str | Path] = ()) -> tuple[str, ...]:
-    """What no workspace may hold, with these further files."""
-    settings = workspaces.settings
-    paths = [Path(name) for name in (settings.eval_dir, settings.rules, *files) if name]
-    return tuple(sorted({*settings.hide, *workspaces.source().hide(paths)}))

@@ -6,8 +6,7 @@ from pytest_armeval.agents.harness import Harness
 from pytest_armeval.config.settings import Cell
 from pytest_armeval.errors import UsageError
 from pytest_armeval.planning.registry import Registry
-from pytest_armeval.records import Plan, Schedule, Task
-from pytest_armeval.records.rules import Rule
+from pytest_armeval.records import Plan, Rule, Schedule, Task
 from pytest_armeval.rules.skills import is_trigger
 
 _NOTHING_SCORES = {

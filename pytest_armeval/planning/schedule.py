@@ -14,15 +14,23 @@ from pytest_armeval.errors import UsageError
 from pytest_armeval.judging.panel import judge_endpoints
 from pytest_armeval.phrases import some
 from pytest_armeval.planning.code import evals_digest, file_digest, project_digest
-from pytest_armeval.planning.pin import hidden_globs
 from pytest_armeval.planning.registry import Registry
 from pytest_armeval.planning.rules import judge_rules
-from pytest_armeval.planning.workspaces import WorkspaceFactory
 from pytest_armeval.protocol import Collected
-from pytest_armeval.records import Arm, Endpoint, File, Plan, Schedule, Task, TrialKey, Variant
-from pytest_armeval.records.codec import digest
+from pytest_armeval.records import (
+    Arm,
+    Endpoint,
+    File,
+    Plan,
+    Schedule,
+    Task,
+    TrialKey,
+    Variant,
+    digest,
+)
 from pytest_armeval.rules.reading import suite_rules
 from pytest_armeval.tasks.hiding import find_task_files
+from pytest_armeval.workspace.factory import WorkspaceFactory
 from pytest_armeval.workspace.patches import Misfit
 from pytest_armeval.workspace.trees import Layout
 
@@ -119,10 +127,7 @@ class ScheduleBuilder:
         others = find_task_files(self.workspaces.source(), root, self.plan.settings, collected)
         files = [*map(Path, self.plan.files), *collected, *others]
         skills = {skill.name for arm in self.plan.arms for skill in arm.skills}
-        return (
-            *hidden_globs(self.workspaces, files),
-            *map(_INSTALLED_SKILL.format, sorted(skills)),
-        )
+        return *self.workspaces.hidden(files), *map(_INSTALLED_SKILL.format, sorted(skills))
 
     def _pin_base(self, task: Task, bases: dict[str, str]) -> Task:
         base = task.start.base
@@ -137,7 +142,7 @@ class ScheduleBuilder:
         misfits: dict[str, dict[str, Misfit]] = {}
         for task, arm in itertools.product(tasks, self.plan.arms):
             try:
-                recipe = self.workspaces.recipe(task.start, arm, hidden)
+                recipe = self.workspaces.recipe(task.start, arm.edits, hidden)
                 self.layouts[task.id, arm.name] = self.workspaces.trees().layout(recipe)
             except Misfit as misfit:
                 misfits.setdefault(arm.given, {})[task.id] = misfit

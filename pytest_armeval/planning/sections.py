@@ -8,7 +8,7 @@ from itertools import pairwise
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from pytest_armeval.records.ablation import Section
+from pytest_armeval.records import Section
 
 MOST_PARTS = 24
 LONGEST_TITLE = 60

@@ -16,8 +16,7 @@ import execnet
 
 from pytest_armeval.errors import ArmevalError, NotRun, TrialError
 from pytest_armeval.protocol import ControllerProtocol, MeterProtocol
-from pytest_armeval.records import TrialKey
-from pytest_armeval.records.codec import dumps, loads
+from pytest_armeval.records import TrialKey, dumps, loads
 
 _ERRORS = {kind.__name__: kind for kind in ArmevalError.__subclasses__()}
 

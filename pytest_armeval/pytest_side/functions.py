@@ -4,9 +4,8 @@ import functools
 import os
 import sys
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pytest
 
@@ -14,31 +13,17 @@ from pytest_armeval.config.settings import Settings
 from pytest_armeval.config.validate import validate
 from pytest_armeval.planning.code import content_of, file_digest, modules_digest
 from pytest_armeval.pytest_side.fixtures import LOADED_BEFORE
-from pytest_armeval.records import Task
-from pytest_armeval.records.codec import digest
+from pytest_armeval.records import Task, digest, from_fields
 from pytest_armeval.rules.reading import read_rules
 from pytest_armeval.rules.skills import skill_rules
-from pytest_armeval.tasks.folders import read_start
-
-_START_KEYS = ("base", "setup", "setup_patches", "review_patch")
+from pytest_armeval.tasks.folders import TaskKeys
 
 
-@dataclass(frozen=True)
-class Marker:
+@dataclass(frozen=True, kw_only=True)
+class Marker(TaskKeys):
     """The keys of `@pytest.mark.armeval`."""
 
-    id: str | None = None
-    repeats: int | None = field(default=None, metadata={"ge": 1, "le": 1000})
-    timeout: float | None = field(default=None, metadata={"gt": 0})
-    category: str | None = None
     difficulty: str | None = None
-    expected_skill: str | None = None
-    base: str | None = None
-    setup: str | None = None
-    setup_patches: tuple[str, ...] = ()
-    review_patch: str | None = None
-    protect: tuple[str, ...] | None = None
-    rules: Any = None
 
 
 def read_marker(node: pytest.Item) -> Marker:
@@ -67,30 +52,25 @@ class TestTasks:
 
     def describe(self, item: pytest.Function, marker: Marker, identity: str) -> Task:
         origin = item.nodeid.partition("[")[0]
-        keys = {k: value for k in _START_KEYS if (value := getattr(marker, k)) not in (None, ())}
-        start = read_start(keys, item.path.parent, self._settings, origin)
         parameters = {k: v for k, v in item.callspec.params.items() if k != "_armeval_trial"}
         place = f"{origin.partition('::')[0]}:{(item.location[1] or 0) + 1}"
         # Unlike the other keys, rules add up. Of two with one id, the closer marker's stands.
         given = (mark.kwargs.get("rules") for mark in reversed([*item.iter_markers("armeval")]))
         rules = {rule.id: rule for each in given for rule in read_rules(_plain(each), place)}
-        return Task(
+        return from_fields(
+            Task,
+            marker,
             id=identity,
             kind="test",
             digest=digest(
                 self._code(item.path), item.originalname, content_of(parameters), marker.protect
             ),
             origin=origin,
-            start=start,
+            start=marker.start(item.path.parent, self._settings, origin),
             uses_workspace="_armeval_workspace" in item.fixturenames,
             uses_agent="_armeval_agent" in item.fixturenames,
             uses_judge="_armeval_judge" in item.fixturenames,
             uses_arm="_armeval_arm" in item.fixturenames,
-            repeats=marker.repeats,
-            timeout=marker.timeout,
-            category=marker.category,
-            difficulty=marker.difficulty,
-            expected_skill=marker.expected_skill,
             rules=(*rules.values(), *skill_rules(marker.expected_skill)),
         )
 

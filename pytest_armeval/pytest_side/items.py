@@ -1,8 +1,7 @@
 """Pytest nodes for question files and task folders, as trials and under --armeval-check."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,8 +16,6 @@ from pytest_armeval.tasks.folders import TaskFolder
 from pytest_armeval.tasks.questions import Question
 from pytest_armeval.trial.context import WorkerContext
 from pytest_armeval.trial.trial import ActiveTrial
-from pytest_armeval.workspace.sandbox.backend import countdown
-from pytest_armeval.workspace.workspace import Workspace
 
 Body = Callable[[ActiveTrial], None]
 
@@ -115,18 +112,8 @@ def check_task(context: WorkerContext, folder: TaskFolder, arm: str) -> None:
     recipe = context.recipe(TrialKey(folder.task.id, arm, cell="", repeat=1))
     assert recipe
 
-    @contextmanager
-    def fresh() -> Iterator[Workspace]:
-        seconds = folder.task.timeout or context.plan.settings.timeout
-        clock = [countdown(seconds)]
-        workspace = context.workspaces.workspace(recipe, lambda: clock[0]())
-        clock[0] = countdown(seconds)
-        try:
-            yield workspace
-        finally:
-            workspace.close(False)
-
-    if problem := check_folder(folder, fresh):
+    seconds = folder.task.timeout or context.plan.settings.timeout
+    if problem := check_folder(folder, lambda: context.workspaces.temporary(recipe, seconds)):
         pytest.fail(f"{folder.task.id}: {problem}")
 
 

@@ -14,13 +14,13 @@ from pytest_armeval.config.load import load
 from pytest_armeval.control.controller import Controller, Invocation
 from pytest_armeval.errors import UsageError
 from pytest_armeval.launch import refuse_harbor
-from pytest_armeval.planning.pin import hidden_globs, make_plan, repeatable_flags, resumed_plan
+from pytest_armeval.planning.pin import make_plan, repeatable_flags, resumed_plan
 from pytest_armeval.planning.registry import Registry, by_name
 from pytest_armeval.planning.schedule import ScheduleBuilder, treatment
-from pytest_armeval.planning.workspaces import WorkspaceFactory
 from pytest_armeval.report.formats import check_writable, wanted_copies
 from pytest_armeval.store import Store
 from pytest_armeval.tasks.skill_evals import find_suites
+from pytest_armeval.workspace.factory import WorkspaceFactory
 
 DEFAULT_CONCURRENCY = 8
 _RUNS_NO_TEST = ("collectonly", "showfixtures", "show_fixtures_per_test")
@@ -66,7 +66,7 @@ def open_run(
         replace(settings, suite_paths=named),
         folder,
         workspaces.source,
-        lambda: hidden_globs(workspaces, loaded.private_files),
+        lambda: workspaces.hidden(loaded.private_files),
     )
     pinner = Pinner(by_name(config.hook.pytest_armeval_arm_kinds()), context)
     cleanup.callback(pinner.close)

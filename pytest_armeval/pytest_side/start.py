@@ -11,15 +11,15 @@ import pytest
 from pytest_armeval.errors import UsageError
 from pytest_armeval.planning.pin import relocated
 from pytest_armeval.planning.registry import BuiltIns, Registry
-from pytest_armeval.planning.scratch import scratch_folder
-from pytest_armeval.planning.workspaces import WorkspaceFactory
 from pytest_armeval.protocol import WorkerInput
 from pytest_armeval.pytest_side import private
 from pytest_armeval.pytest_side.collection import Collection
 from pytest_armeval.pytest_side.outcomes import Outcomes
 from pytest_armeval.pytest_side.signals import sigterm_interrupts
-from pytest_armeval.records.codec import loads
+from pytest_armeval.records import loads
 from pytest_armeval.trial.context import Worker
+from pytest_armeval.workspace.factory import WorkspaceFactory
+from pytest_armeval.workspace.scratch import scratch_folder
 
 
 def start(config: pytest.Config, flags: Mapping[str, object]) -> None:

@@ -10,7 +10,7 @@ from pytest_armeval.errors import UsageError
 from pytest_armeval.protocol import WorkerInput
 from pytest_armeval.pytest_side import private
 from pytest_armeval.pytest_side.channel import serve
-from pytest_armeval.records.codec import dumps
+from pytest_armeval.records import dumps
 
 
 class WorkerPool:

@@ -1,6 +1,6 @@
 """The frozen records that cross module borders and are stored."""
 
-from pytest_armeval.records.actions import Action
+from pytest_armeval.records.ablation import HALVES, Ablation, Section
 from pytest_armeval.records.arms import (
     Arm,
     Bridge,
@@ -22,11 +22,16 @@ from pytest_armeval.records.calls import (
     Tool,
     ToolCall,
     Usage,
+    Wire,
+    total,
 )
-from pytest_armeval.records.rules import Evidence, Matcher, Rule, RuleOutcome
+from pytest_armeval.records.codec import digest, dumps, from_fields, loads, map_text
+from pytest_armeval.records.rules import Evidence, Matcher, MatcherKind, Rule, RuleOutcome
 from pytest_armeval.records.runs import Ending, Plan, Run, Schedule, Undelivered
 from pytest_armeval.records.tasks import Start, Task, Variant
 from pytest_armeval.records.trials import (
+    Action,
+    ActionKind,
     Answer,
     Block,
     Details,
@@ -35,46 +40,5 @@ from pytest_armeval.records.trials import (
     Trial,
     TrialKey,
     Turn,
+    recorded,
 )
-
-__all__ = [
-    "Action",
-    "Answer",
-    "Arm",
-    "Block",
-    "Bridge",
-    "Call",
-    "Details",
-    "Edit",
-    "Ending",
-    "Endpoint",
-    "Evidence",
-    "File",
-    "GatewayPass",
-    "Judgement",
-    "Matcher",
-    "Message",
-    "Part",
-    "Patch",
-    "Plan",
-    "Reply",
-    "Revision",
-    "Rule",
-    "RuleOutcome",
-    "Run",
-    "Schedule",
-    "SetGuidance",
-    "Skill",
-    "Spend",
-    "Start",
-    "Status",
-    "Task",
-    "Tool",
-    "ToolCall",
-    "Trial",
-    "TrialKey",
-    "Turn",
-    "Undelivered",
-    "Usage",
-    "Variant",
-]

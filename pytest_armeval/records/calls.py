@@ -1,10 +1,13 @@
 """A call to a model, and what comes back."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pytest_armeval.config.settings import Cell, Price
+from pytest_armeval.config.options import Price
+from pytest_armeval.config.settings import Cell
+from pytest_armeval.records.codec import from_fields
 
 # A chat message in the OpenAI format, which litellm takes for every provider.
 Message = dict[str, Any]
@@ -28,16 +31,7 @@ class Endpoint:
     @classmethod
     def of(cls, cell: Cell) -> "Endpoint":
         assert cell.model, "the schedule refuses a cell that needs a model and has none"
-        return cls(
-            cell.model,
-            cell.provider,
-            cell.api_base,
-            cell.api_key_env,
-            cell.price,
-            cell.name,
-            cell.concurrency,
-            cell.reasoning_effort,
-        )
+        return from_fields(cls, cell, lane=cell.name)
 
 
 @dataclass(frozen=True)
@@ -142,3 +136,10 @@ class GatewayPass:
     def choose(self, spoken: Sequence[Wire]) -> Wire:
         """The best protocol for a program that speaks these. Chat Completions translates best."""
         return next(wire for wire in (*self.native, "chat", *spoken) if wire in spoken)
+
+
+def total(amounts: Iterable[float | None]) -> float | None:
+    """A sum of dollars, unknown if any of them is."""
+    given = list(amounts)
+    known = [amount for amount in given if amount is not None]
+    return math.fsum(known) if len(known) == len(given) else None

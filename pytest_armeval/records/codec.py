@@ -1,4 +1,4 @@
-"""Records as JSON, and digests of them."""
+"""Records as JSON, digests of them, and copies."""
 
 import base64
 import dataclasses
@@ -31,6 +31,13 @@ def loads(kind: type[T], text: str | bytes) -> T:
     """The record that `dumps` wrote. Raises ValueError on anything else."""
     record: T = _adapter(kind).validate_python([json.loads(text)])[0]  # type: ignore[arg-type]
     return record
+
+
+def from_fields(kind: type[T], /, *sources: object, **given: object) -> T:
+    """A record whose other fields are the sources' of the same name. The last source wins."""
+    known = {name: value for source in sources for name, value in vars(source).items()}
+    names = vars(kind)["__dataclass_fields__"]
+    return kind(**{name: known[name] for name in names if name in known} | given)
 
 
 def map_text(record: T, change: Callable[[str], str]) -> T:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from pytest_armeval.config.settings import Cell, GateName, Settings
+from pytest_armeval.config.options import GateName
+from pytest_armeval.config.settings import Cell, Settings
 from pytest_armeval.records.ablation import Ablation
 from pytest_armeval.records.arms import Arm
 from pytest_armeval.records.calls import Endpoint

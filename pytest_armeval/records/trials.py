@@ -5,13 +5,36 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from pytest_armeval import shell
-from pytest_armeval.records.actions import Action, recorded
+from pytest_armeval.errors import TrialError
 from pytest_armeval.records.calls import Message, Usage
 from pytest_armeval.records.rules import Evidence, RuleOutcome
 
 Status = Literal["passed", "failed", "error", "skipped"]
 # The trials of one task, cell and repeat, under all arms. Only they are compared with each other.
 Block = tuple[str, str, int]
+ActionKind = Literal["command", "read", "edit", "skill", "tool"]
+
+
+@dataclass(frozen=True)
+class Action:
+    """`text` is a command line, a path from the top of the workspace, or a skill's or tool's name.
+
+    `ok` says whether it worked, and is None if that is unknown.
+    """
+
+    kind: ActionKind
+    text: str
+    ok: bool | None = None
+
+
+def recorded(actions: tuple[Action, ...] | None) -> tuple[Action, ...]:
+    """No record must not pass for a record of nothing, which would keep every `never` rule."""
+    if actions is None:
+        raise TrialError(
+            "there is no record of the agent's actions; have the harness call its model through "
+            "the gateway, or look at the diff instead"
+        )
+    return actions
 
 
 @dataclass(frozen=True, order=True)

@@ -90,7 +90,7 @@ def propose(
     run: Run, report: Report, folder: Path, program: Sequence[str] = ("armeval", "run")
 ) -> list[str]:
     """Write the patch that drops the parts which harm or are unproven, and say how to try it."""
-    from pytest_armeval.workspace.guidance_diff import guidance_diff
+    from pytest_armeval.workspace.objects import guidance_diff
 
     plan, patch = run.plan, folder / TRIMMED
     patch.unlink(missing_ok=True)

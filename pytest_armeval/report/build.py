@@ -10,8 +10,7 @@ from pytest_armeval.analysis.gate import Objection, exit_code, objections
 from pytest_armeval.analysis.metrics import spend
 from pytest_armeval.analysis.results import Results
 from pytest_armeval.config.settings import Cell
-from pytest_armeval.records import Run, Trial
-from pytest_armeval.records.codec import digest
+from pytest_armeval.records import Run, Trial, digest
 from pytest_armeval.report.ablation import with_parts
 from pytest_armeval.report.arms import arm_rows
 from pytest_armeval.report.comparisons import comparison_row

@@ -13,8 +13,7 @@ from pathlib import Path
 from pytest_armeval.config.options import FLAGS
 from pytest_armeval.config.settings import Settings
 from pytest_armeval.errors import UsageError
-from pytest_armeval.records import Details, TrialKey
-from pytest_armeval.records.codec import dumps
+from pytest_armeval.records import Details, TrialKey, dumps
 from pytest_armeval.report.csv import render_csv
 from pytest_armeval.report.html import render_html
 from pytest_armeval.report.listing import LISTING, render_listing

@@ -7,8 +7,7 @@ from dataclasses import replace
 from importlib.resources import files
 from string import Template
 
-from pytest_armeval.records import Details
-from pytest_armeval.records.codec import dumps
+from pytest_armeval.records import Details, dumps
 from pytest_armeval.report import tables
 from pytest_armeval.report.findings import findings, remarks, settling, unsettled
 from pytest_armeval.report.model import ArmRow, Comparison, Report, TaskRow, TrialRow

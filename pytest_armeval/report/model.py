@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from pytest_armeval.config.settings import GateName, Settings
+from pytest_armeval.config.options import GateName
+from pytest_armeval.config.settings import Settings
 from pytest_armeval.records import RuleOutcome, Status
 
 Verdict = Literal["better", "worse", "better-here", "worse-here", "inconclusive", "identical"]

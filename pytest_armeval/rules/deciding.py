@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pytest_armeval.records.rules import Evidence, Matcher, Rule, RuleOutcome
+from pytest_armeval.records import Evidence, Matcher, Rule, RuleOutcome
 from pytest_armeval.rules.matching import Match, Work, evidence
 
 _NOT_DONE = {

@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from pytest_armeval import shell
-from pytest_armeval.records.actions import Action
-from pytest_armeval.records.rules import Evidence, Matcher, MatcherKind
+from pytest_armeval.records import Action, Evidence, Matcher, MatcherKind
 from pytest_armeval.regexes import first_match
 from pytest_armeval.rules.diffs import Changes, read_diff
 from pytest_armeval.shell.readers import files_read

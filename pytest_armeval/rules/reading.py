@@ -12,11 +12,11 @@ from pytest_armeval.config.files import read_yaml
 from pytest_armeval.config.settings import Settings
 from pytest_armeval.config.validate import validate
 from pytest_armeval.errors import UsageError, suggest
-from pytest_armeval.records.rules import Matcher, MatcherKind, Rule
+from pytest_armeval.records import Matcher, MatcherKind, Rule
 from pytest_armeval.rules.skills import SKILL_RULES
 from pytest_armeval.shell import Pattern
 from pytest_armeval.workspace import globs
-from pytest_armeval.workspace.braces import expand_braces
+from pytest_armeval.workspace.globs import expand_braces
 
 MAX_RULES = 200
 MAX_ID_LENGTH = 100

@@ -3,8 +3,7 @@
 import glob
 from dataclasses import dataclass, replace
 
-from pytest_armeval.records.rules import Matcher, Rule
-from pytest_armeval.records.tasks import Task
+from pytest_armeval.records import Matcher, Rule, Task
 
 OPENS_SKILL, OPENS_NO_SKILL = SKILL_RULES = "opens-skill", "opens-no-skill"
 # A skill that is going to be opened is opened within the first few model calls.

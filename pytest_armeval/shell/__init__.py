@@ -2,5 +2,3 @@
 
 from pytest_armeval.shell.commands import commands, unwrap
 from pytest_armeval.shell.patterns import Pattern, ran
-
-__all__ = ["Pattern", "commands", "ran", "unwrap"]

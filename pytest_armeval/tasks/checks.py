@@ -9,7 +9,7 @@ import regex
 
 from pytest_armeval.regexes import first_match
 from pytest_armeval.tasks import replies
-from pytest_armeval.tasks.choices import LETTERS
+from pytest_armeval.tasks.fields import LETTERS
 from pytest_armeval.tasks.questions import Question
 
 # The scripts with letter case are those in which spaces and punctuation end every word.

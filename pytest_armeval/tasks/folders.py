@@ -1,8 +1,7 @@
 """Task folders: a task.yaml or task.json, with its patches and hidden files."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +10,7 @@ from pytest_armeval.config.options import TASK_FILES
 from pytest_armeval.config.settings import Settings
 from pytest_armeval.config.validate import validate
 from pytest_armeval.errors import UsageError
-from pytest_armeval.records import File, Patch, Start, Task
-from pytest_armeval.records.codec import digest
+from pytest_armeval.records import File, Patch, Start, Task, digest, from_fields
 from pytest_armeval.rules.reading import read_rules
 from pytest_armeval.rules.skills import skill_rules
 from pytest_armeval.workspace import disk
@@ -30,30 +28,40 @@ _NEVER_BLANK = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class _StartKeys:
+class TaskKeys:
+    """Those that a task file and `@pytest.mark.armeval` share."""
+
+    id: str | None = None
     base: str = "HEAD"
     setup: str | None = None
     setup_patches: tuple[str, ...] = ()
     review_patch: str | None = None
+    protect: tuple[str, ...] | None = None
+    repeats: int | None = field(default=None, metadata={"ge": 1, "le": 1000})
+    timeout: float | None = field(default=None, metadata={"gt": 0})
+    category: str | None = None
+    expected_skill: str | None = None
+    rules: Any = None
+
+    def start(self, folder: Path, settings: Settings, where: str) -> Start:
+        patches = tuple(_patch(name, "setup_patches", folder, where) for name in self.setup_patches)
+        review = (
+            _patch(self.review_patch, "review_patch", folder, where) if self.review_patch else None
+        )
+        setup = settings.setup if self.setup is None else self.setup
+        return Start(self.base, patches, review, setup or None)
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Keys(_StartKeys):
+class _FolderKeys(TaskKeys):
     prompt: str
     grader: str | None = None
     must_pass: tuple[str, ...] = ()
-    protect: tuple[str, ...] | None = None
     test_patch: str | None = None
     solution: str | None = None
     rubric: str | None = None
     reference: str | None = None
-    id: str | None = None
-    repeats: int | None = field(default=None, metadata={"ge": 1, "le": 1000})
-    timeout: float | None = field(default=None, metadata={"gt": 0})
-    category: str | None = None
     spoilers: tuple[str, ...] = ()
-    expected_skill: str | None = None
-    rules: Any = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,65 +90,34 @@ def read_folder(task_file: Path, settings: Settings, root: Path) -> TaskFolder:
     folder, where = task_file.parent, os.path.relpath(task_file, root)
     if len(twins := [name for name in TASK_FILES if (folder / name).exists()]) > 1:
         raise UsageError(f"{where}: this folder has both {' and '.join(twins)}; keep one")
-    read = read_json if task_file.suffix == ".json" else read_yaml
-    keys = validate(_Keys, read(task_file), where)
+    parse = read_json if task_file.suffix == ".json" else read_yaml
+    keys = validate(_FolderKeys, parse(task_file), where)
     hidden = _read_hidden(folder / HIDDEN, where)
     _check(keys, bool(hidden), where)
-    start = _start(keys, folder, settings, where)
+    start = keys.start(folder, settings, where)
     solution = _patch(keys.solution, "solution", folder, where) if keys.solution else None
     tests = _patch(keys.test_patch, "test_patch", folder, where) if keys.test_patch else None
     protect = settings.protect if keys.protect is None else keys.protect
     grading = (keys.grader, keys.must_pass, protect, solution, tests, hidden)
     judged = bool(f"{keys.rubric or ''}{keys.reference or ''}".strip())
     patches = filter(None, [*keys.setup_patches, keys.review_patch, keys.solution, keys.test_patch])
-    return TaskFolder(
-        task=Task(
-            id=keys.id or os.path.relpath(folder, root),
-            kind="folder",
-            digest=digest(keys.prompt, start, keys.timeout, *grading, keys.rubric, keys.reference),
-            origin=where,
-            start=start,
-            uses_workspace=True,
-            uses_judge=judged,
-            repeats=keys.repeats,
-            timeout=keys.timeout,
-            category=keys.category,
-            expected_skill=keys.expected_skill,
-            spoilers=keys.spoilers,
-            rules=(*read_rules(keys.rules, where), *skill_rules(keys.expected_skill)),
-            solution_files=touched(solution) if solution else (),
-            scored=bool(keys.grader) or judged,
-            prompt=keys.prompt,
-            reference=keys.reference,
-        ),
-        folder=folder,
-        paths=(folder, *(folder / name for name in patches)),
-        prompt=keys.prompt,
-        grader=keys.grader,
-        must_pass=keys.must_pass,
-        protect=protect,
-        solution=solution,
-        test_patch=tests,
-        hidden=hidden,
-        rubric=keys.rubric,
-        reference=keys.reference,
+    task = from_fields(
+        Task,
+        keys,
+        id=keys.id or os.path.relpath(folder, root),
+        kind="folder",
+        digest=digest(keys.prompt, start, keys.timeout, *grading, keys.rubric, keys.reference),
+        origin=where,
+        start=start,
+        uses_workspace=True,
+        uses_judge=judged,
+        rules=(*read_rules(keys.rules, where), *skill_rules(keys.expected_skill)),
+        solution_files=touched(solution) if solution else (),
+        scored=bool(keys.grader) or judged,
     )
-
-
-def read_start(keys: Mapping[str, object], folder: Path, settings: Settings, where: str) -> Start:
-    """From the keys that a task file and the marker share. Other keys are the caller's."""
-    own = {key.name: keys[key.name] for key in fields(_StartKeys) if key.name in keys}
-    return _start(validate(_StartKeys, own, where), folder, settings, where)
-
-
-def _start(keys: _StartKeys, folder: Path, settings: Settings, where: str) -> Start:
-    review = keys.review_patch
-    return Start(
-        base=keys.base,
-        setup_patches=tuple(_patch(p, "setup_patches", folder, where) for p in keys.setup_patches),
-        review_patch=_patch(review, "review_patch", folder, where) if review else None,
-        setup=(settings.setup if keys.setup is None else keys.setup) or None,
-    )
+    paths = (folder, *(folder / name for name in patches))
+    read = {"protect": protect, "solution": solution, "test_patch": tests, "hidden": hidden}
+    return from_fields(TaskFolder, keys, task=task, folder=folder, paths=paths, **read)
 
 
 def _patch(name: str, key: str, folder: Path, where: str) -> Patch:
@@ -150,7 +127,7 @@ def _patch(name: str, key: str, folder: Path, where: str) -> Patch:
         raise UsageError(f"{where}: {key}: {error}") from None
 
 
-def _check(keys: _Keys, has_hidden: bool, where: str) -> None:
+def _check(keys: _FolderKeys, has_hidden: bool, where: str) -> None:
     for key, advice in _NEVER_BLANK.items():
         if (text := vars(keys)[key]) is not None and not text.strip():
             raise UsageError(f"{where}: {key} is empty; {advice}")

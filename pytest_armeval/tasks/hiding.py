@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 
+from pytest_armeval.config.files import head_of
 from pytest_armeval.config.options import TASK_FILES
 from pytest_armeval.config.settings import Settings
 from pytest_armeval.tasks.columns import Columns
@@ -13,7 +13,6 @@ from pytest_armeval.tasks.task_tests import TaskTests
 from pytest_armeval.workspace.globs import matcher
 from pytest_armeval.workspace.source import Source
 
-_HEAD_BYTES = 1 << 20
 _HAS_PROMPT = re.compile(r'^prompt\s*:|(^[{\s]{0,5}|, ?)"prompt"\s*:', re.MULTILINE | re.IGNORECASE)
 _PATCH_NAME = re.compile(r"""(?<![^\s"',\[])[^\s"',\[]+\.(?:diff|patch)\b""")
 _COLUMN_NAME = re.compile(r"\w[\w -]{0,80}")
@@ -31,8 +30,7 @@ def find_task_files(
     for top, names in source.local_files().items():
         files = [top / name for name in names if not is_guidance(name)]
         for file in files:
-            with suppress(OSError):
-                found.update(_task_files(file, {top, root}, settings))
+            found.update(_task_files(file, {top, root}, settings))
         private = TaskTests(top, files).private_files(known)
         # Paths of the root's checkout are hidden in another source too, which has its own conftest.
         found.update(file for file in private if top == source.top or file.name != "conftest.py")
@@ -41,24 +39,17 @@ def find_task_files(
 
 def has_prompt(task_file: Path) -> bool:
     """Other tools have files called task.yaml too."""
-    return bool(_HAS_PROMPT.search(_head(task_file)))
+    return bool(_HAS_PROMPT.search(head_of(task_file)))
 
 
 def _task_files(file: Path, tops: set[Path], settings: Settings) -> Iterator[Path]:
     """Other tools have files with such names too, so the content decides."""
     if file.name in TASK_FILES and has_prompt(file):
         yield file if file.parent in tops else file.parent
-        yield from (file.parent / name for name in _PATCH_NAME.findall(_head(file)))
+        yield from (file.parent / name for name in _PATCH_NAME.findall(head_of(file)))
     elif file.name.lower().startswith("eval_") and is_question_file(file, named=True):
-        text, columns = _head(file), Columns(settings.columns)
+        text, columns = head_of(file), Columns(settings.columns)
         words = {*_COLUMN_NAME.findall(text)}
         # A workbook is not text, and so is taken on its name.
         if "\0" in text or any(columns.field(word) == "question" for word in words):
             yield file
-
-
-def _head(file: Path) -> str:
-    if not file.is_file():
-        return ""
-    with file.open("rb") as opened:
-        return opened.read(_HEAD_BYTES).decode("utf-8-sig", "replace")

@@ -12,13 +12,11 @@ from pytest_armeval.config.data import FileMapping
 from pytest_armeval.config.options import TASK_FILES
 from pytest_armeval.config.settings import Settings
 from pytest_armeval.errors import UsageError
-from pytest_armeval.records import File, Message, Start, Task
-from pytest_armeval.records.codec import digest
+from pytest_armeval.records import File, Message, Start, Task, digest
 from pytest_armeval.rules.reading import read_rules
 from pytest_armeval.rules.skills import skill_rules, trigger_rules
-from pytest_armeval.tasks.choices import LETTERS, letter_of, with_choices
 from pytest_armeval.tasks.columns import FIELDS, Columns
-from pytest_armeval.tasks.fields import Fields
+from pytest_armeval.tasks.fields import LETTERS, Fields, letter_of, with_choices
 from pytest_armeval.tasks.replies import folded
 from pytest_armeval.tasks.rows import NO_QUESTION, SUFFIXES, WORKBOOKS, read_rows
 from pytest_armeval.text import shorten

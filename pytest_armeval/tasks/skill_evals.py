@@ -13,8 +13,7 @@ from pytest_armeval.config.options import SKILL_EVALS
 from pytest_armeval.config.settings import Settings
 from pytest_armeval.errors import UsageError
 from pytest_armeval.phrases import some
-from pytest_armeval.records import File
-from pytest_armeval.records.codec import digest
+from pytest_armeval.records import File, digest
 from pytest_armeval.tasks.questions import Question, QuestionFile, RowReader
 from pytest_armeval.tasks.rows import listed_rows
 

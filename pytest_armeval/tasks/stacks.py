@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-_MANIFEST_BYTES = 1 << 20
+from pytest_armeval.config.files import head_of
+
 _OTHERWISE = r"\Z"
 _NODE_BIN = "node_modules/.bin/"
 
@@ -251,10 +252,3 @@ def candidates(root: Path) -> list[Commands]:
 def _first_shown(choices: Sequence[Signed], facts: str) -> list[Signed]:
     at = {each: found.start() for each in choices if (found := re.search(each.sign, facts, re.M))}
     return [each for each in at if at[each] == min(at.values())]
-
-
-def head_of(file: Path) -> str:
-    if not file.is_file():
-        return ""
-    with file.open("rb") as opened:
-        return opened.read(_MANIFEST_BYTES).decode(errors="replace")

@@ -7,9 +7,9 @@ from pytest_armeval.errors import TrialError
 from pytest_armeval.judging.panel import Panel
 from pytest_armeval.planning.fingerprint import judge_digest
 from pytest_armeval.planning.registry import Registry
-from pytest_armeval.planning.workspaces import WorkspaceFactory
 from pytest_armeval.protocol import ControllerProtocol
 from pytest_armeval.records import Plan, Schedule, SetGuidance, Task, TrialKey
+from pytest_armeval.workspace.factory import WorkspaceFactory
 from pytest_armeval.workspace.trees import Recipe
 
 
@@ -51,7 +51,7 @@ class WorkerContext(Worker):
         if not (tree := self._trees[key.task, key.arm]):
             return None
         start, hidden = self.tasks[key.task].start, self.schedule.hidden
-        recipe = self.workspaces.recipe(start, self.plan.arm(key.arm), hidden)
+        recipe = self.workspaces.recipe(start, self.plan.arm(key.arm).edits, hidden)
         if self.workspaces.trees().layout(recipe).tree != tree:
             raise TrialError(f"worker {self.name} builds another workspace than the controller")
         if ablation := self.plan.ablation:

@@ -6,9 +6,7 @@ from contextlib import contextmanager
 from pytest_armeval.agents.agent import Agent
 from pytest_armeval.errors import LimitReached, TrialError, UsageError
 from pytest_armeval.judging.panel import Panel
-from pytest_armeval.records import Details
-from pytest_armeval.records.actions import Action
-from pytest_armeval.records.rules import Evidence, Rule, RuleOutcome
+from pytest_armeval.records import Action, Details, Evidence, Rule, RuleOutcome
 from pytest_armeval.rules.deciding import Decision, decide
 from pytest_armeval.rules.diffs import only
 from pytest_armeval.rules.matching import Work, evidence

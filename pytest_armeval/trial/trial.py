@@ -12,15 +12,24 @@ from pytest_armeval.agents.offline import needed_network
 from pytest_armeval.agents.skills import skills_in
 from pytest_armeval.errors import ArmevalError, LimitReached, NotRun, TrialError
 from pytest_armeval.planning.rules import rules_for
-from pytest_armeval.records import Details, File, Message, Skill, Status, Trial, TrialKey
-from pytest_armeval.records.actions import recorded
-from pytest_armeval.records.codec import digest
+from pytest_armeval.records import (
+    Details,
+    File,
+    Message,
+    Skill,
+    Status,
+    Trial,
+    TrialKey,
+    digest,
+    recorded,
+)
 from pytest_armeval.rules.skills import OPENS_SKILL, OfferedSkills, is_trigger
 from pytest_armeval.trial.client import ControllerClient
 from pytest_armeval.trial.context import WorkerContext
 from pytest_armeval.trial.rules import TrialRules
 from pytest_armeval.trial.scoring import Judge, Scores
 from pytest_armeval.trial.view import WorkspaceView
+from pytest_armeval.workspace.factory import open_workspace
 from pytest_armeval.workspace.workspace import Workspace
 
 LONGEST_REASON = 500
@@ -98,8 +107,9 @@ class ActiveTrial:
             with self.client.guard():
                 recipe = self.context.recipe(self.key)
                 assert recipe
-                self._workspace = self.context.workspaces.workspace(
-                    recipe, self.client.meter.remaining
+                trees, sandbox = self.context.workspaces.trees(), self.context.workspaces.sandbox()
+                self._workspace = open_workspace(
+                    trees, recipe, sandbox, self.client.meter.remaining
                 )
                 self.client.meter.renew_timeout()
         return self._workspace

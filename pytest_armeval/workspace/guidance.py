@@ -9,7 +9,6 @@ from pytest_armeval.errors import UsageError
 from pytest_armeval.records import File, SetGuidance
 from pytest_armeval.workspace.disk import EXECUTABLE, LINK
 from pytest_armeval.workspace.globs import escape, matcher
-from pytest_armeval.workspace.imports import imports
 
 MAX_LINKS = 40
 MAX_GUIDANCE_FILES = 20_000
@@ -19,6 +18,9 @@ _PROSE = re.compile(
     | (?!.*(requirements|constraints|cmakelists)).*\.txt""",
     re.IGNORECASE | re.VERBOSE,
 )
+_FENCED = re.compile(r"^[ \t]*+(`{3,}+(?![^\n]*`)|~{3,}+).*?(?:^[ \t]*+\1|\Z)", re.M | re.S)
+_SPAN = re.compile(r"(?<!`)(`++)[^\n]*?(?<!`)\1(?!`)")
+_IMPORT = re.compile(r"(?<![^\s\ufeff(*])@((?:\\ |[^\s`#])+)")
 
 
 class BrokenLink(UsageError):
@@ -181,3 +183,10 @@ class FileSet:
         return BrokenLink(
             f"the link {path} in {self._where} {how}: point it at a file in the repository"
         )
+
+
+def imports(text: str) -> list[str]:
+    """Each path once, in order, as written. Code and mail addresses import nothing."""
+    prose = _SPAN.sub(" ", _FENCED.sub(" ", text))
+    paths = (found.replace("\\ ", " ").rstrip(".,;:!?)*") for found in _IMPORT.findall(prose))
+    return list(dict.fromkeys(filter(None, paths)))

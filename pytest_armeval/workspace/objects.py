@@ -13,7 +13,7 @@ from typing import NamedTuple
 from filelock import FileLock
 
 from pytest_armeval.errors import UsageError
-from pytest_armeval.records import File
+from pytest_armeval.records import File, SetGuidance
 from pytest_armeval.workspace.disk import EXECUTABLE, LINK, REGULAR
 from pytest_armeval.workspace.git import create, git, join, line, split
 
@@ -116,3 +116,14 @@ class Objects:
 
 def _blob(content: bytes) -> bytes:
     return b"blob %d\0%b" % (len(content), content)
+
+
+def guidance_diff(before: SetGuidance, after: SetGuidance) -> bytes:
+    """A patch from one to the other, exact to the byte."""
+    with tempfile.TemporaryDirectory(prefix="armeval-diff-") as scratch:
+        objects, commits = Objects(Path(scratch), (), "sha1"), []
+        for guidance in (before, after):
+            files = {file.path: objects.entry(file) for file in guidance.files}
+            links = {path: objects.link(target) for path, target in guidance.links}
+            commits.append(objects.commit(files | links, "Guidance")[0])
+        return objects.query("diff", "--binary", "--no-renames", *commits)

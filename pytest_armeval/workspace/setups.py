@@ -12,8 +12,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from pytest_armeval.errors import TrialError
-from pytest_armeval.records import File
-from pytest_armeval.records.codec import digest
+from pytest_armeval.records import File, digest
 from pytest_armeval.workspace import disk
 from pytest_armeval.workspace.network import setup_settings
 from pytest_armeval.workspace.sandbox import Folders, Job, Sandbox

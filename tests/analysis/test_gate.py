@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_armeval.config.settings import GateName
+from pytest_armeval.config.options import GateName
 from pytest_armeval.records import Ending, Undelivered
 from pytest_armeval.report.build import build_report
 from tests.support.runs import make_run, passes

@@ -1,4 +1,3 @@
-import importlib
 import os
 import shlex
 import shutil
@@ -7,10 +6,11 @@ import sys
 import pytest
 import yaml
 
+from pytest_armeval import starter
 from pytest_armeval.config.load import load
 from pytest_armeval.rules.reading import read_rules_file
 from pytest_armeval.shell.patterns import ran
-from pytest_armeval.tasks import stacks, starter
+from pytest_armeval.tasks import stacks
 from pytest_armeval.tasks.checks import failed_check
 from pytest_armeval.tasks.questions import read_questions
 from tests.support.repos import commit, write
@@ -127,12 +127,6 @@ def test_the_printed_command_runs_and_gives_a_verdict(armeval, suite):
     model = ["--armeval-model=openai/gpt-4o-mini", f"--armeval-api-base={suite.provider.url}"]
     model.append("--armeval-harness=builtin")
     assert (plan, suite.run("evals", *args, *model).comparison["delta"]) == ("--armeval-plan", 1)
-
-
-@pytest.mark.parametrize("agent", starter.AGENTS, ids=lambda agent: agent.harness)
-def test_each_agent_is_the_program_that_its_harness_runs(agent):
-    program = importlib.import_module(f"pytest_armeval.agents.programs.{agent.executable}").PROGRAM
-    assert (program.name, program.package) == (agent.harness, agent.package)
 
 
 VITEST = '"scripts": {"test": "vitest"}, "devDependencies": {"@types/jest": "1", "jest-x": "1"}'

@@ -1,7 +1,8 @@
 import pytest
 
 from pytest_armeval.config.flags import MODES
-from pytest_armeval.config.settings import Cell, CustomHarness, McpServer, Price
+from pytest_armeval.config.options import Price
+from pytest_armeval.config.settings import Cell, CustomHarness, McpServer
 from pytest_armeval.errors import UsageError
 
 SKILL = '\n[subject]\nid = "s"\nkind = "skill"\nref = "mine"\n'

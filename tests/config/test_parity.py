@@ -12,8 +12,8 @@ import pytest
 
 from pytest_armeval.config.flags import MODES, add_flags, flag_name, given_flags
 from pytest_armeval.config.load import load
-from pytest_armeval.config.options import FLAGS
-from pytest_armeval.config.settings import Cell, Price, Settings, Subject
+from pytest_armeval.config.options import FLAGS, Price
+from pytest_armeval.config.settings import Cell, Settings, Subject
 
 CHANGED = {
     "arm": ["guidance:none", "skill:mine"],

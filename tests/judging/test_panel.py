@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_armeval.config.settings import Cell, Price, Settings
+from pytest_armeval.config.options import Price
+from pytest_armeval.config.settings import Cell, Settings
 from pytest_armeval.errors import NotRun, TrialError, UsageError
 from pytest_armeval.judging import prompt
 from pytest_armeval.judging.calibration import rank_references

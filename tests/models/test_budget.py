@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pytest_armeval.config.settings import Price
+from pytest_armeval.config.options import Price
 from pytest_armeval.errors import NotRun
 from pytest_armeval.models import admission
 from pytest_armeval.models.usage import TrialUsage

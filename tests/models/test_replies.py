@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_armeval.config.settings import Price
+from pytest_armeval.config.options import Price
 from pytest_armeval.errors import LimitReached, TrialError
 from pytest_armeval.models import attempt
 from pytest_armeval.models.usage import TrialUsage

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_armeval.config.settings import Price
+from pytest_armeval.config.options import Price
 from pytest_armeval.errors import TrialError, UsageError
 from pytest_armeval.models.prices import tariff_of
 from pytest_armeval.models.tokens import Tokens

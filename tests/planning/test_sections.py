@@ -3,8 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_armeval.planning.sections import MOST_PARTS, split
-from pytest_armeval.records import TrialKey
-from pytest_armeval.records.ablation import HALVES, Ablation
+from pytest_armeval.records import HALVES, Ablation, TrialKey
 
 PIECES = [
     *("# Title", "## Section", "### Deeper", "Underlined", "===", "---", "", "Text:", "- item"),

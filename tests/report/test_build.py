@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_armeval.config.settings import Subject
-from pytest_armeval.records import Arm, Ending, Part, Patch, Revision, Usage
-from pytest_armeval.records.codec import dumps
+from pytest_armeval.records import Arm, Ending, Part, Patch, Revision, Usage, dumps
 from pytest_armeval.report.arms import labels
 from pytest_armeval.report.build import build_report
 from pytest_armeval.report.markdown import render_markdown

@@ -8,8 +8,7 @@ import pytest
 
 from pytest_armeval.config.settings import Settings
 from pytest_armeval.errors import UsageError
-from pytest_armeval.records import Usage
-from pytest_armeval.records.codec import loads
+from pytest_armeval.records import Usage, loads
 from pytest_armeval.report import html
 from pytest_armeval.report.formats import check_writable, wanted_copies, write_reports
 from pytest_armeval.report.model import Report

@@ -6,8 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from pytest_armeval.records import Details, Judgement, Usage
-from pytest_armeval.records.actions import Action
+from pytest_armeval.records import Action, Details, Judgement, Usage
 from pytest_armeval.report import html
 from pytest_armeval.text import plain
 from tests.support import browser, page_runs, stage

@@ -2,9 +2,7 @@
 
 import pytest
 
-from pytest_armeval.records import Details, Turn, Usage
-from pytest_armeval.records.actions import Action
-from pytest_armeval.records.rules import Evidence
+from pytest_armeval.records import Action, Details, Evidence, Turn, Usage
 from pytest_armeval.report.page.trial_text import Piece, Step, trial_text
 
 ROOMY = 100_000

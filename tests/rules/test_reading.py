@@ -2,7 +2,7 @@ import pytest
 
 from pytest_armeval.config.settings import Settings
 from pytest_armeval.errors import UsageError
-from pytest_armeval.records.rules import Matcher, Rule
+from pytest_armeval.records import Matcher, Rule
 from pytest_armeval.rules.reading import MAX_RULES, read_rules, suite_rules
 
 FIRST = "- id: first\n  never: {ran: git push}\n"

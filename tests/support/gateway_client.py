@@ -2,7 +2,7 @@
 
 import json
 
-from pytest_armeval.config.settings import Price
+from pytest_armeval.config.options import Price
 from pytest_armeval.models.usage import TrialUsage
 from pytest_armeval.records import Endpoint, Tool
 from tests.support.vendors import UnixConnection

@@ -4,10 +4,19 @@ import random
 from dataclasses import replace
 
 from pytest_armeval.planning.sections import split
-from pytest_armeval.records import Details, Ending, Judgement, TrialKey, Turn, Usage
-from pytest_armeval.records.ablation import HALVES, Ablation
-from pytest_armeval.records.actions import Action
-from pytest_armeval.records.rules import Evidence, Rule
+from pytest_armeval.records import (
+    HALVES,
+    Ablation,
+    Action,
+    Details,
+    Ending,
+    Evidence,
+    Judgement,
+    Rule,
+    TrialKey,
+    Turn,
+    Usage,
+)
 from pytest_armeval.report.build import build_report
 from tests.support.reports import answered, large_run, named_answer, report_of
 from tests.support.runs import make_run, passes

@@ -14,10 +14,11 @@ from pathlib import Path
 
 import pytest
 
-from pytest_armeval.config.settings import GUIDANCE_GLOBS, Settings
+from pytest_armeval.config.options import GUIDANCE_GLOBS
+from pytest_armeval.config.settings import Settings
 from pytest_armeval.errors import UsageError
 from pytest_armeval.records import Start
-from pytest_armeval.workspace.opening import open_sandbox, open_workspace
+from pytest_armeval.workspace.factory import open_sandbox, open_workspace
 from pytest_armeval.workspace.sandbox import choose_sandbox
 from pytest_armeval.workspace.source import Source
 from pytest_armeval.workspace.trees import Recipe, Trees

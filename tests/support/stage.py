@@ -7,7 +7,8 @@ from contextlib import ExitStack
 import pytest
 
 from pytest_armeval.agents.harness import Briefing, Preflight
-from pytest_armeval.config.settings import Cell, Price, Settings
+from pytest_armeval.config.options import Price
+from pytest_armeval.config.settings import Cell, Settings
 from pytest_armeval.models.gateway import Gateway
 from pytest_armeval.models.models import Models
 from pytest_armeval.models.usage import TrialUsage

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from pytest_armeval.arms import guidance, patch
 from pytest_armeval.arms.kind import Context
-from pytest_armeval.config.settings import GUIDANCE_GLOBS, Settings
+from pytest_armeval.config.options import GUIDANCE_GLOBS
+from pytest_armeval.config.settings import Settings
 from pytest_armeval.records import Patch, Start
 from pytest_armeval.workspace.source import Source
 from pytest_armeval.workspace.trees import Recipe, Trees

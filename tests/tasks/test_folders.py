@@ -8,7 +8,7 @@ from pytest_armeval.config.settings import Settings
 from pytest_armeval.errors import UsageError
 from pytest_armeval.records import File, Patch, Start
 from pytest_armeval.tasks import folders
-from pytest_armeval.tasks.folders import read_folder, read_start
+from pytest_armeval.tasks.folders import TaskKeys, read_folder
 from tests.support.repos import write
 
 DIFF = "--- a/calc.py\n+++ b/calc.py\n@@ -1 +1 @@\n-a\n+b\n"
@@ -130,7 +130,7 @@ def test_a_bad_rule_is_named_by_its_line(read):
 
 
 def test_the_marker_shares_the_workspace_keys(tmp_path):
-    start = read_start({"base": "v1", "id": "x"}, tmp_path, Settings(setup="make"), "test_a.py:3")
+    start = TaskKeys(base="v1", id="x").start(tmp_path, Settings(setup="make"), "test_a.py:3")
     assert start == Start(base="v1", setup="make")
     with pytest.raises(UsageError, match=r"^test_a\.py:3: review_patch: cannot read"):
-        read_start({"review_patch": "gone.diff"}, tmp_path, Settings(), "test_a.py:3")
+        TaskKeys(review_patch="gone.diff").start(tmp_path, Settings(), "test_a.py:3")

@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 
 from pytest_armeval.config.settings import Settings
 from pytest_armeval.errors import UsageError
-from pytest_armeval.records import Task
-from pytest_armeval.records.rules import Matcher, Rule
+from pytest_armeval.records import Matcher, Rule, Task
 from pytest_armeval.tasks import questions
 from pytest_armeval.tasks.questions import Question, is_question_file, read_questions
 from tests.support.sandboxes import need_bubblewrap

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from pytest_armeval.errors import UsageError
 from pytest_armeval.workspace.globs import escape, matcher
-from pytest_armeval.workspace.imports import imports
+from pytest_armeval.workspace.guidance import imports
 
 PATHS = ["a.md", "a/b.md", "a/b/c.md", "ab/a.md", "a[1].py", "a1.py", "x\ny/a.md"]
 

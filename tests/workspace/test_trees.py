@@ -164,7 +164,7 @@ def test_the_source_is_not_written_to_or_even_touched(repo, tmp_path):
 
 @pytest.mark.parametrize("room", [0, 1 << 30])
 def test_workspaces_share_no_file_and_leave_nothing(repo, tmp_path, monkeypatch, room):
-    monkeypatch.setattr("pytest_armeval.workspace.templates.CACHE_BYTES", room)
+    monkeypatch.setattr("pytest_armeval.workspace.checkout.CACHE_BYTES", room)
     bench = Bench(repo, tmp_path)
     recipe = bench.recipe()
     with ThreadPoolExecutor(4) as pool:

@@ -3,6 +3,5 @@
 from pytest_armeval.agents.programs import claude, codex, copilot, gemini, opencode
 from pytest_armeval.agents.programs.runner import harness_of
 
-HARNESSES = tuple(
-    harness_of(profile.PROGRAM) for profile in (claude, codex, opencode, gemini, copilot)
-)
+PROGRAMS = tuple(each.PROGRAM for each in (claude, codex, opencode, gemini, copilot))
+HARNESSES = tuple(map(harness_of, PROGRAMS))

@@ -6,7 +6,7 @@ from typing import Any
 
 from pytest_armeval.agents.programs.log import Log
 from pytest_armeval.agents.programs.steps import StepReader
-from pytest_armeval.records.calls import Wire
+from pytest_armeval.records import Wire
 from pytest_armeval.workspace.workspace import Workspace
 
 # Where the runner writes the arm's system text, unless a program has a file of its own for that.
@@ -70,3 +70,7 @@ class Program:
     quote: Callable[[str], str] = str
     needs_ripgrep: bool = False
     takes_subscription: bool = False
+
+    @property
+    def install(self) -> str:
+        return f"npm install --global --allow-scripts={self.package} {self.package}"

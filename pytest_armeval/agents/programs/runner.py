@@ -58,7 +58,7 @@ def _version(program: Program, sandbox: Sandbox) -> str:
     place = "in the image" if sandbox.name == "container" else "on PATH"
     raise UsageError(
         f"harness {program.name}: {program.executable} {problem} {place} ({result.gist}); "
-        f"install it there with: npm install -g --allow-scripts={program.package} {program.package}"
+        f"install it there with: {program.install}"
     )
 
 

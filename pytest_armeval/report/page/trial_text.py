@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
-from pytest_armeval.records import Details, Message
-from pytest_armeval.records.codec import dumps
+from pytest_armeval.records import Details, Message, dumps
 from pytest_armeval.text import shorten
 
 GAP = "\n[... cut; the run's folder has it all ...]\n"

@@ -11,7 +11,8 @@ from pathlib import Path
 from pytest_armeval.config.options import TASK_FILES
 from pytest_armeval.config.settings import Settings
 from pytest_armeval.errors import ArmevalError, UsageError
-from pytest_armeval.records import Start
+from pytest_armeval.models.standalone import ModelUnusable
+from pytest_armeval.records import Reply, Start
 from pytest_armeval.rules.reading import read_rules_file, rules_path
 from pytest_armeval.tasks.folders import TaskFolder, read_folder
 from pytest_armeval.tasks.mining import messages, paths, prompts
@@ -22,7 +23,8 @@ from pytest_armeval.tasks.mining.history import Commit, History, Unfit
 from pytest_armeval.tasks.mining.interface import new_interface
 from pytest_armeval.tasks.mining.proving import Prover
 from pytest_armeval.tasks.stacks import Commands, candidates
-from pytest_armeval.tasks.workspaces import Workspaces, temporary_folder
+from pytest_armeval.workspace.factory import WorkspaceFactory
+from pytest_armeval.workspace.scratch import scratch_folder
 
 _MOST_MUST_PASS = 50
 _MOST_PROMPT_ONLY_LINES = 100
@@ -44,7 +46,7 @@ class Request:
     since: str | None = None
     jobs: int | None = None
     fill: int = 20
-    rewrite: Callable[[str], str] | None = None
+    rewrite: Callable[[str], Reply] | None = None
 
 
 @dataclass(frozen=True)
@@ -70,24 +72,26 @@ def mine(settings: Settings, root: Path, request: Request) -> Generator[Kept | D
         raise UsageError('--test-command is empty; give one such as "python -m pytest {tests}"')
     if request.limit < 1 or (request.jobs is not None and request.jobs < 1):
         raise UsageError(f"{'--limit' if request.limit < 1 else '--jobs'} must be at least 1")
-    with temporary_folder() as scratch, ThreadPoolExecutor(request.jobs or os.cpu_count()) as pool:
-        workspaces = Workspaces(settings, root, scratch)
-        history = History(workspaces.source, settings, workspaces.hidden)
+    with scratch_folder() as scratch, ThreadPoolExecutor(request.jobs or os.cpu_count()) as pool:
+        workspaces = WorkspaceFactory(settings, root, scratch)
+        history = History(workspaces.source(), settings, hidden := workspaces.hidden())
         if not (test_command := request.test_command):
-            found = _detect(workspaces.source.top or root, settings.setup)
+            found = _detect(workspaces.source().top or root, settings.setup)
             setup = found.setup if settings.setup is None else settings.setup
             test_command, settings = found.test, replace(settings, setup=setup)
-        prover = Prover(workspaces, test_command, settings.timeout)
+        prover = Prover(workspaces, hidden, test_command, settings.timeout)
         miner = _Miner(settings, workspaces, history, prover, request.rewrite)
         # A run refuses a task that neither a score nor a rule would say anything about.
         rules = rules_path(settings, root)
         fill = request.fill if rules.exists() and read_rules_file(rules, rules.name) else 0
-        workspaces.sandbox.require("mining")
+        workspaces.sandbox().require("mining")
         try:
             spare = []
             commits = history.commits(request.limit, request.since)
             for result in pool.map(functools.partial(miner.attempt, miner.graded), commits):
-                if isinstance(result, Dropped) and isinstance(result.reason, _LEAVES_A_PROMPT):
+                if isinstance(result, Dropped) and isinstance(
+                    result.reason, Untested | prompts.Unfair
+                ):
                     spare.append(result.commit)
                     result = replace(result, set_aside=fill > 0)
                 yield result
@@ -98,9 +102,6 @@ def mine(settings: Settings, root: Path, request: Request) -> Generator[Kept | D
         finally:
             workspaces.stopped.set()
             pool.shutdown(cancel_futures=True)
-
-
-_LEAVES_A_PROMPT = (Untested, prompts.Unfair)
 
 
 def _detect(top: Path, setup: str | None) -> Commands:
@@ -129,20 +130,20 @@ def _count_tasks(evals: Path) -> int:
 @dataclass(frozen=True)
 class _Miner:
     settings: Settings
-    workspaces: Workspaces
+    workspaces: WorkspaceFactory
     history: History
     prover: Prover
-    rewrite: Callable[[str], str] | None
+    rewrite: Callable[[str], Reply] | None
 
     def attempt(self, make: Callable[[Commit, Path], Kept], commit: Commit) -> Kept | Dropped:
         """`make` writes a draft, which moves to the eval folder once it is whole."""
         if known := next(self.workspaces.evals.glob(f"{commit.id[:8]}-*"), None):
             return Dropped(commit, Unfit(f"is already a task: {known.name}"))
         # No other commit can use its setup, which may be large.
-        with temporary_folder(self.workspaces.scratch) as own:
+        with scratch_folder(self.workspaces.scratch) as own:
             try:
                 kept = make(commit, own / "draft")
-            except prompts.ModelUnusable:
+            except ModelUnusable:
                 raise
             except (Unfit, ArmevalError) as reason:
                 return Dropped(commit, reason.with_traceback(None))
@@ -184,11 +185,8 @@ class _Miner:
             raise Unfit("is no small change to the code")
         # A setup that fails at this base would make an error of every trial.
         start = Start(commit.parent, setup=self.settings.setup)
-        with self.workspaces.open(start, draft.parent, self.settings.timeout):
+        recipe = self.workspaces.recipe(start, (), self.prover.hidden)
+        with self.workspaces.temporary(recipe, self.settings.timeout, draft.parent):
             write_task(draft, commit, parts, prompt, setup=start.setup)
-        return Kept(
-            commit,
-            self.workspaces.evals / folder_name(commit),
-            prompts.Prompt(prompt),
-            graded=False,
-        )
+        folder = self.workspaces.evals / folder_name(commit)
+        return Kept(commit, folder, prompts.Prompt(prompt), graded=False)

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from pytest_armeval.errors import UsageError
+from pytest_armeval.errors import TrialError
 from pytest_armeval.phrases import some
+from pytest_armeval.records import Reply
 from pytest_armeval.tasks.mining import messages
 from pytest_armeval.tasks.mining.cases import Excerpt
 from pytest_armeval.tasks.mining.changes import words
@@ -37,10 +38,6 @@ the code the fault lies, and do not mention the commit or the tests. Reply with 
 {tests}
 </tests>
 """
-
-
-class ModelUnusable(UsageError):
-    """No later call can succeed, so mining ends."""
 
 
 class Unfair(Unfit):
@@ -103,12 +100,14 @@ def rewriting_request(message: str, parts: Parts) -> str:
     )
 
 
-def from_reply(reply: str, parts: Parts, interface: Interface) -> Prompt:
+def from_reply(reply: Reply, parts: Parts, interface: Interface) -> Prompt:
     """A model's bug report. The model saw the fix, so it is checked like a message."""
-    request = messages.cut(reply.strip(), messages.quotes_fix(parts.code, parts.tests))
+    if reply.cut_off:
+        raise TrialError("the model's prompt was cut off")
+    request = messages.cut(reply.text.strip(), messages.quotes_fix(parts.code, parts.tests))
     if not request:
         raise Unfair("the model's prompt is empty, or spells out the fix")
-    was_cut = request.split() != reply.split()
+    was_cut = request.split() != reply.text.split()
     return Prompt(_with_interface(request, interface), was_cut, _unseen(parts, request))
 
 

@@ -14,7 +14,7 @@ from pytest_armeval.tasks.grading import OUT_OF_TIME, Grade
 from pytest_armeval.tasks.junit import Case
 from pytest_armeval.tasks.mining.cases import title_of
 from pytest_armeval.tasks.mining.history import Unfit
-from pytest_armeval.tasks.workspaces import Workspaces
+from pytest_armeval.workspace.factory import WorkspaceFactory
 
 _GRACE_SECONDS = 10
 _ERROR_LINE = re.compile(r"^(?:E +)?([\w.]*(?:Error|Exception)\b.*)", re.M)
@@ -35,7 +35,8 @@ class Grading:
 
 @dataclass(frozen=True)
 class Prover:
-    workspaces: Workspaces
+    workspaces: WorkspaceFactory
+    hidden: tuple[str, ...]
     test_command: str
     timeout: float
 
@@ -46,7 +47,8 @@ class Prover:
             arguments = shlex.join(f"./{path}" if path[0] == "-" else path for path in running)
             grader = self.test_command.replace("{tests}", arguments)
             folder = draft(grader)
-            fresh = functools.partial(self.workspaces.open, folder.task.start, folder.folder.parent)
+            recipe = self.workspaces.recipe(folder.task.start, (), self.hidden)
+            fresh = functools.partial(self.workspaces.temporary, recipe, own=folder.folder.parent)
             started = time.monotonic()
             after = attempt(folder, functools.partial(fresh, self.timeout), solved=True)
             if after.passed:

@@ -3,5 +3,3 @@
 from pytest_armeval.workspace.sandbox.backend import Folders, Job, Sandbox
 from pytest_armeval.workspace.sandbox.choose import choose_sandbox
 from pytest_armeval.workspace.sandbox.process import OUTPUT_LIMIT, Result
-
-__all__ = ["OUTPUT_LIMIT", "Folders", "Job", "Result", "Sandbox", "choose_sandbox"]

@@ -5,19 +5,26 @@ import os
 import re
 import shlex
 import shutil
-import tempfile
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
+from pytest_armeval.agents.programs import PROGRAMS
+from pytest_armeval.agents.programs.profile import Program
+from pytest_armeval.config.files import head_of
 from pytest_armeval.config.load import Loaded, load
 from pytest_armeval.config.settings import Settings
+from pytest_armeval.errors import ArmevalError
+from pytest_armeval.records import Start, Task
 from pytest_armeval.rules.reading import rules_path
-from pytest_armeval.tasks.stacks import Commands, Stack, candidates, head_of, stacks_in
-from pytest_armeval.tasks.trying import problem_with
-from pytest_armeval.tasks.workspaces import Workspaces
+from pytest_armeval.tasks.folders import TaskFolder
+from pytest_armeval.tasks.grading import run_grader
+from pytest_armeval.tasks.mining.paths import is_named_test, is_support
+from pytest_armeval.tasks.stacks import Commands, Stack, candidates, stacks_in
 from pytest_armeval.text import one_line
-from pytest_armeval.workspace.sandbox import Sandbox, choose_sandbox
+from pytest_armeval.workspace.factory import WorkspaceFactory
+from pytest_armeval.workspace.sandbox import choose_sandbox
+from pytest_armeval.workspace.scratch import scratch_folder
 
 # By the variable that holds its key.
 MODELS = {
@@ -25,28 +32,9 @@ MODELS = {
     "OPENAI_API_KEY": "openai/gpt-5.4",
     "GEMINI_API_KEY": "gemini/gemini-3.5-flash",
 }
-_ANTHROPIC, _OPENAI, _GEMINI = MODELS
-
-
-@dataclass(frozen=True)
-class Agent:
-    harness: str
-    executable: str
-    package: str
-    keys: tuple[str, ...]
-
-    @property
-    def install(self) -> list[str]:
-        return ["npm", "install", "--global", f"--allow-scripts={self.package}", self.package]
-
-
-AGENTS = (
-    Agent("claude-code", "claude", "@anthropic-ai/claude-code", (_ANTHROPIC,)),
-    Agent("codex", "codex", "@openai/codex", (_OPENAI,)),
-    Agent("opencode", "opencode", "opencode-ai", tuple(MODELS)),
-    Agent("gemini", "gemini", "@google/gemini-cli", (_GEMINI,)),
-    Agent("copilot", "copilot", "@github/copilot", (_ANTHROPIC, _OPENAI)),
-)
+# The key whose provider speaks each protocol.
+_KEYS = dict(zip(("messages", "responses", "gemini"), MODELS, strict=True))
+_SAMPLE = 3
 
 
 _GUIDANCE = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
@@ -79,20 +67,22 @@ def start_project(loaded: Loaded) -> Iterator[str]:
     if settings.setup is not None:
         proposed = list(dict.fromkeys(replace(each, setup=settings.setup) for each in proposed))
     commands = proposed[0] if proposed else None
-    with tempfile.TemporaryDirectory() as folder:
-        sandbox = choose_sandbox(settings, (), scratch := Path(folder).resolve())
+    installed = any(shutil.which(each.program) for each in proposed)
+    with scratch_folder() as scratch:
+        sandbox = choose_sandbox(settings, (), scratch)
         if sandbox.problem:
             yield f"Commands will run in a container, as {sandbox.problem.partition(';')[0]}."
             files[evals / "Dockerfile"] = _dockerfile(stacks, commands, agent)
             added["image"] = os.path.relpath(evals / "Dockerfile", root)
-        elif commands and not (settings.image or settings.setup or _installed(proposed)):
+        elif commands and not (settings.image or settings.setup or installed):
             yield f"`{commands.program}` is not on PATH. Install it before the next steps."
         elif proposed:
             placed = replace(settings, repo=added.get("repo", settings.repo))
-            workspaces = Workspaces(placed, root, scratch)
-            commands = yield from _first_that_works(workspaces, proposed, settings.timeout)
-        if agent and not (loaded.files or sandbox.problem):
-            yield from _try_agent(sandbox, agent)
+            workspaces = WorkspaceFactory(placed, root, scratch)
+            commands = yield from _first_that_works(workspaces, proposed)
+        untried = None if loaded.files or sandbox.problem else agent
+        if untried and not (result := sandbox.run([untried.executable, "--version"])).ok:
+            yield f"`{untried.executable}` does not start in the sandbox: {result.gist}"
     if commands and settings.setup is None:
         added["setup"] = commands.setup
     config = loaded.files[0] if loaded.files else root / "armeval.toml"
@@ -122,32 +112,27 @@ def _next_steps(root: Path, mining: str) -> Iterator[str]:
     yield f"  {first_run(load({}, paths=[], cwd=root, rootdir=root))}"
 
 
-def _choose_agent() -> tuple[Agent | None, str]:
+def _choose_agent() -> tuple[Program | None, str]:
     """An installed agent if there is one, and among those one whose key is set."""
-    installed: list[Agent | None] = [each for each in AGENTS if shutil.which(each.executable)]
-    pairs = [(each, key) for each in installed or [None] for key in (each.keys if each else MODELS)]
-    return min(pairs, key=lambda pair: not os.environ.get(pair[1]))
-
-
-def _installed(proposed: list[Commands]) -> bool:
-    return any(shutil.which(each.program) for each in proposed)
+    installed = [each for each in PROGRAMS if shutil.which(each.executable)]
+    pairs: list[tuple[Program | None, str]] = [
+        (each, _KEYS[wire]) for each in installed for wire in each.wires if wire in _KEYS
+    ]
+    return min(
+        pairs or [(None, key) for key in MODELS], key=lambda pair: not os.environ.get(pair[1])
+    )
 
 
 def _first_that_works(
-    workspaces: Workspaces, proposed: list[Commands], seconds: float
+    workspaces: WorkspaceFactory, proposed: list[Commands]
 ) -> Generator[str, None, Commands | None]:
     for commands in proposed:
         yield f"Trying in the sandbox:\n  setup: {commands.setup}\n  tests: {commands.test}"
-        problem = problem_with(commands, workspaces, seconds)
+        problem = _problem_with(commands, workspaces)
         yield f"  {one_line(problem, 300) if problem else 'That works.'}"
         if not problem:
             return commands
     return None
-
-
-def _try_agent(sandbox: Sandbox, agent: Agent) -> Iterator[str]:
-    if not (result := sandbox.run([agent.executable, "--version"])).ok:
-        yield f"`{agent.executable}` does not start in the sandbox: {result.gist}"
 
 
 def _mining_command(working: Commands | None, proposed: list[Commands]) -> str:
@@ -168,16 +153,16 @@ def _create(path: Path, text: str) -> bool:
     return True
 
 
-def _config(agent: Agent | None, key: str, settings: list[str]) -> str:
+def _config(agent: Program | None, key: str, settings: list[str]) -> str:
     lines = [
         "# Each --armeval-... flag in `armeval run --help` is a key here, with underscores.",
         f"repeats = {Settings.repeats}",
         f"budget = {Settings.budget:g}  # dollars for a run",
         *settings,
         "\n[[matrix.cells]]",
-        f'name = "{agent.harness if agent else MODELS[key].partition("/")[2]}"',
+        f'name = "{agent.name if agent else MODELS[key].partition("/")[2]}"',
         f'model = "{MODELS[key]}"  # needs {key}',
-        f'harness = "{agent.harness if agent else "builtin"}"',
+        f'harness = "{agent.name if agent else "builtin"}"',
     ]
     return "".join(f"{line}\n" for line in lines)
 
@@ -226,7 +211,7 @@ def _told_to_test(root: Path, stacks: list[Stack]) -> tuple[str, list[str]] | No
     return (next(iter(told.values())), list(told)) if told else None
 
 
-def _dockerfile(stacks: list[Stack], commands: Commands | None, agent: Agent | None) -> str:
+def _dockerfile(stacks: list[Stack], commands: Commands | None, agent: Program | None) -> str:
     image = stacks[0].image if stacks else Stack.image
     lines = ["# Agents and graders run in this image. Add what the project's tests need."]
     lines.append(f"FROM docker.io/library/{image}")
@@ -235,5 +220,31 @@ def _dockerfile(stacks: list[Stack], commands: Commands | None, agent: Agent | N
     if agent:
         if not image.startswith("node"):
             lines.append("COPY --from=docker.io/library/node:lts-slim /usr/local /usr/local")
-        lines.append(f"RUN {' '.join(agent.install)}")
+        lines.append(f"RUN {agent.install}")
     return "\n".join(lines) + "\n"
+
+
+def _problem_with(commands: Commands, workspaces: WorkspaceFactory) -> str | None:
+    """It runs a few test files as a grader would. Some may fail, but all must load."""
+    head, hidden = workspaces.source().resolve("HEAD"), workspaces.hidden()
+    files = workspaces.source().at(head, hidden).modes
+    tests = [p for p in files if is_named_test(p) and p.endswith(commands.suffixes)]
+    sample = sorted(tests, key=lambda path: (is_support(path), path.count("/"), path))[:_SAMPLE]
+    recipe = workspaces.recipe(Start(head, setup=commands.setup), (), hidden)
+    try:
+        with (
+            scratch_folder(workspaces.scratch) as own,
+            workspaces.temporary(recipe, workspaces.settings.timeout, own) as workspace,
+        ):
+            if "{tests}" in commands.test and not sample:
+                return None
+            grader = commands.test.replace("{tests}", shlex.join(sample))
+            task = Task(id="init", kind="folder", digest="", origin="init")
+            grade = run_grader(
+                TaskFolder(task=task, folder=own, prompt="", grader=grader), workspace
+            )
+    except ArmevalError as error:
+        return str(error)
+    outcomes = {case.outcome for case in grade.cases}
+    loads = "passed" in outcomes and "error" not in outcomes
+    return None if grade.passed or loads else grade.reason

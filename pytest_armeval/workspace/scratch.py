@@ -1,4 +1,4 @@
-"""A run's temporary folder, which holds its workspaces."""
+"""Temporary folders for workspaces, which do not outlast even a killed process for long."""
 
 import fcntl
 import os
@@ -14,9 +14,9 @@ _OWNER = "owner.lock"
 
 
 @contextmanager
-def scratch_folder() -> Iterator[Path]:
+def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
     """A new one. Those that killed runs have left are removed."""
-    folder = Path(tempfile.mkdtemp(prefix="armeval-")).resolve()
+    folder = Path(tempfile.mkdtemp(prefix="armeval-", dir=parent)).resolve()
     try:
         for owner in folder.parent.glob(f"armeval-*/{_OWNER}"):
             _remove_if_dead(owner)

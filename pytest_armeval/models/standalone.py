@@ -1,26 +1,35 @@
-"""The model that rewrites mined prompts, within the budget."""
+"""One model that is asked outside a run, within the budget, as for a draft or a mined prompt."""
+
+from dataclasses import replace
 
 from pytest_armeval.config.settings import Cell, Settings
 from pytest_armeval.errors import NotRun, TrialError, UsageError
 from pytest_armeval.models.models import Models
 from pytest_armeval.models.usage import TrialUsage
-from pytest_armeval.records import Call, Endpoint
-from pytest_armeval.store import total
-from pytest_armeval.tasks.mining.prompts import ModelUnusable
+from pytest_armeval.records import Call, Endpoint, Reply, total
 
 
-class Rewriter:
+class ModelUnusable(UsageError):
+    """No later call can succeed."""
+
+
+class StandaloneModel:
+    """Making one raises UsageError if the cell's model cannot be called."""
+
     def __init__(self, cell: Cell, settings: Settings) -> None:
         if not cell.model:
             raise UsageError(f"cell {cell.name} has no model; give --model as provider/name")
         self._endpoint, self._timeout = Endpoint.of(cell), settings.timeout
         self._usages: list[TrialUsage] = []
         self.models = Models(concurrency=settings.concurrency or 8, budget=settings.budget)
+        self.close = self.models.close
+        try:
+            self.models.check(self._endpoint)
+        except BaseException:
+            self.close()
+            raise
 
-    def check(self) -> None:
-        self.models.check(self._endpoint)
-
-    def rewrite(self, request: str) -> str:
+    def ask(self, request: str) -> Reply:
         self._usages.append(usage := TrialUsage())
         call = Call(self._endpoint, ({"role": "user", "content": request},))
         try:
@@ -31,14 +40,9 @@ class Rewriter:
             if self.models.exhausted:
                 raise NotRun("the budget is spent; run again, or raise --budget") from None
             raise
-        if reply.cut_off:
-            raise TrialError("the model's prompt was cut off")
-        return self.models.scrub(reply.text)
+        return replace(reply, text=self.models.scrub(reply.text))
 
     @property
     def cost_usd(self) -> float | None:
         """None if the price is unknown."""
         return total(usage.usage.cost_usd for usage in self._usages)
-
-    def close(self) -> None:
-        self.models.close()
