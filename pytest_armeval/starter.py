@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+import tempfile
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -68,8 +69,8 @@ def start_project(loaded: Loaded) -> Iterator[str]:
         proposed = list(dict.fromkeys(replace(each, setup=settings.setup) for each in proposed))
     commands = proposed[0] if proposed else None
     installed = any(shutil.which(each.program) for each in proposed)
-    with scratch_folder() as scratch:
-        sandbox = choose_sandbox(settings, (), scratch)
+    with tempfile.TemporaryDirectory() as folder:
+        sandbox = choose_sandbox(settings, (), scratch := Path(folder).resolve())
         if sandbox.problem:
             yield f"Commands will run in a container, as {sandbox.problem.partition(';')[0]}."
             files[evals / "Dockerfile"] = _dockerfile(stacks, commands, agent)

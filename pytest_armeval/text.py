@@ -1,6 +1,7 @@
 """Text from users and models, made harmless to show."""
 
 import re
+from collections.abc import Iterator, Mapping
 
 # Controls, line separators, the marks that reverse the direction of text, and lone surrogates.
 _UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -31,3 +32,23 @@ def shorten(text: str, limit: int, gap: str = "...") -> str:
         return text
     kept = max(limit - len(gap), 0)
     return text[: kept - kept // 2] + gap + text[len(text) - kept // 2 :]
+
+
+def strings_in(data: object) -> Iterator[tuple[str, str]]:
+    """Each text in JSON data of any depth, with the key that it stands under."""
+    stack: list[tuple[str, object]] = [("", data)]
+    while stack:
+        match stack.pop():
+            case key, str(text):
+                yield key, text
+            case _, dict(mapping):
+                stack.extend(mapping.items())
+            case key, list(items) | tuple(items):
+                stack.extend((key, item) for item in items)
+
+
+def redact(text: str, stand_ins: Mapping[str, str]) -> str:
+    """With each secret replaced. The longest goes first, as one may hold another."""
+    for secret in sorted(stand_ins, key=len, reverse=True):
+        text = text.replace(secret, stand_ins[secret])
+    return text

@@ -5,22 +5,13 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
-from typing import Protocol
 
 from pytest_armeval.agents.guidance import paragraphs, top_level_text
-from pytest_armeval.agents.harness import Briefing, Harness, Line
+from pytest_armeval.agents.harness import Briefing, Harness
 from pytest_armeval.agents.plugins import Effect
 from pytest_armeval.agents.skills import skills_in
-from pytest_armeval.records import Action, Answer, Details, Message, Turn, Usage
+from pytest_armeval.records import Action, Answer, Details, Message, Turn
 from pytest_armeval.workspace.globs import matcher
-
-
-class AgentLine(Line, Protocol):
-    def passages(self, prompt: str) -> str:
-        """What the arm retrieves for a prompt."""
-
-    def end_turn(self) -> Usage:
-        """Close the gateway, and give what the agent used since the last turn."""
 
 
 class Agent:
@@ -30,13 +21,11 @@ class Agent:
         self,
         harness: Harness,
         briefing: Briefing,
-        line: AgentLine,
         effects: Sequence[Effect],
         stored: Details | None,
         around_turn: Callable[[], AbstractContextManager[None]],
     ) -> None:
-        self._harness, self._line, self._effects = harness, line, effects
-        self._around_turn = around_turn
+        self._harness, self._effects, self._around_turn = harness, effects, around_turn
         self._reminder = ""
         if briefing.settings.turn_reminder:
             guidance = top_level_text(briefing.guidance, matcher(briefing.settings.guidance_globs))
@@ -87,7 +76,7 @@ class Agent:
 
     def _ask(self, prompt: str) -> Turn:
         self._send = self._send or self._harness.start(self._briefing)
-        passages = self._line.passages(prompt)
+        passages = self._briefing.line.passages(prompt)
         message = paragraphs(
             f"<reminder>\n{self._reminder}\n</reminder>" if self._reminder and self.turns else "",
             f"<documentation>\n{passages}\n</documentation>" if passages else "",
@@ -96,7 +85,7 @@ class Agent:
         try:
             text = self._send(message)
         finally:
-            usage = self._line.end_turn()
+            usage = self._briefing.line.end_turn()
         for effect in self._effects:
             text = effect.answer(text)
         return Turn(prompt, text, usage, len(self.transcript), len(self._briefing.actions))

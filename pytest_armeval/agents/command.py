@@ -11,18 +11,15 @@ from pathlib import Path
 from pytest_armeval.agents.actions import actions_of
 from pytest_armeval.agents.guidance import paragraphs
 from pytest_armeval.agents.harness import Briefing, Harness, Preflight
-from pytest_armeval.agents.home import install, skill_files
+from pytest_armeval.agents.skills import skill_files
 from pytest_armeval.config.settings import CustomHarness
 from pytest_armeval.errors import TrialError, UsageError
 from pytest_armeval.records import Action, File, GatewayPass, Wire, digest
+from pytest_armeval.text import redact
 
 # By naming one of these in `env`, an entry says that its command reads it.
-SYSTEM, SKILLS, HISTORY, MCP = (
-    "ARMEVAL_SYSTEM_FILE",
-    "ARMEVAL_SKILLS_DIR",
-    "ARMEVAL_HISTORY_FILE",
-    "ARMEVAL_MCP_URL",
-)
+SYSTEM, HISTORY = "ARMEVAL_SYSTEM_FILE", "ARMEVAL_HISTORY_FILE"
+SKILLS, MCP = "ARMEVAL_SKILLS_DIR", "ARMEVAL_MCP_URL"
 _IN_HOME = {SYSTEM: ".agent/system.md", SKILLS: ".agent/skills", HISTORY: ".agent/history.json"}
 # What each protocol's client library reads: its key, its address, and the end of that address.
 _CLIENTS: dict[Wire, tuple[str, str, str]] = {
@@ -123,10 +120,11 @@ def _ask(name: str, entry: CustomHarness, briefing: Briefing, replayed: int, pro
             f"${HISTORY}, and name that in its env"
         )
     own = {key: os.environ[key] for key in entry.env if key in os.environ}
+    hide = partial(redact, stand_ins={v: "[key]" for k, v in own.items() if _is_secret(k, v)})
     env = own | {k: f"{workspace.inside_home}/{v}" for k, v in _IN_HOME.items() if k in entry.env}
     texts = {SYSTEM: briefing.system, HISTORY: json.dumps(transcript)}
     files = [File(_IN_HOME[k], v.encode(errors="replace")) for k, v in texts.items() if k in env]
-    install(workspace, files + skill_files(_IN_HOME[SKILLS], briefing.skills))
+    workspace.install(files + skill_files(_IN_HOME[SKILLS], briefing.skills))
     granted = briefing.line.gateway() if briefing.cell.model else None
     if granted:
         env |= _gateway_env(
@@ -137,22 +135,17 @@ def _ask(name: str, entry: CustomHarness, briefing: Briefing, replayed: int, pro
     transcript.append({"role": "user", "content": message})
     command, scripts = _resolve(entry, workspace.path)
     try:
-        result = workspace.run(
-            command,
-            stdin=message,
-            env=env,
-            gateway=granted.socket if granted else None,
-            readable=scripts,
-        )
+        socket = granted.socket if granted else None
+        result = workspace.run(command, stdin=message, env=env, gateway=socket, readable=scripts)
     finally:
         if granted:
             actions = _actions_at_gateway(briefing, workspace.inside)
-            briefing.actions[replayed:] = (replace(a, text=_hide(a.text, own)) for a in actions)
+            briefing.actions[replayed:] = (replace(a, text=hide(a.text)) for a in actions)
     briefing.line.remaining()
     if not result.ok:
-        said = _hide(result.gist, own)
+        said = hide(result.gist)
         raise TrialError(f"[harness.{name}] failed with exit code {result.exit_code}: {said}")
-    answer = _hide(result.stdout.strip(), own)
+    answer = hide(result.stdout.strip())
     transcript.append({"role": "assistant", "content": answer})
     return answer
 
@@ -163,13 +156,6 @@ def _actions_at_gateway(briefing: Briefing, top: str) -> Iterator[Action]:
     for call in briefing.line.tool_calls():
         name = f"mcp__tools__{call.name}" if call.name in arm_tools else call.name
         yield from actions_of(name, call.arguments, None, top)
-
-
-def _hide(text: str, variables: dict[str, str]) -> str:
-    for name, value in variables.items():
-        if _is_secret(name, value):
-            text = text.replace(value, "[key]")
-    return text
 
 
 def _is_secret(name: str, value: str) -> bool:

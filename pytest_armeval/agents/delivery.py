@@ -1,11 +1,12 @@
 """Proof of delivery: which text sets an arm apart, and whether a request held it."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from pytest_armeval.agents.guidance import expand, is_settings
 from pytest_armeval.records import Arm, File
+from pytest_armeval.text import strings_in
 
 MOST_LINES = 40
 # A shorter line could stand in a request by chance, so it counts only if there is no other.
@@ -73,7 +74,7 @@ class RequestSearch:
     def __call__(self, request: object) -> None:
         self.requests += 1
         if self.pending:
-            text = "\n".join(_strings(request))
+            text = "\n".join(text for _, text in strings_in(request))
             self.seen |= {line for line in self.pending if line in text}
             self.pending -= self.seen
 
@@ -94,15 +95,3 @@ def _lacking(text: str, other: str) -> list[str]:
 
 def _telling(lines: list[str]) -> list[str]:
     return [line for line in lines if len(line) >= TELLING_LENGTH] or lines
-
-
-def _strings(value: object) -> Iterator[str]:
-    stack = [value]
-    while stack:
-        match stack.pop():
-            case str() as text:
-                yield text
-            case dict() as mapping:
-                stack.extend(mapping.values())
-            case list() | tuple() as items:
-                stack.extend(items)

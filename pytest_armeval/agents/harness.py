@@ -2,50 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING
 
 from pytest_armeval.config.settings import Cell, Settings
 from pytest_armeval.errors import UsageError
-from pytest_armeval.records import (
-    Action,
-    Arm,
-    Call,
-    File,
-    GatewayPass,
-    Message,
-    Reply,
-    Skill,
-    Tool,
-    ToolCall,
-)
+from pytest_armeval.protocol import MeterProtocol
+from pytest_armeval.records import Action, Arm, File, Message, Skill, Tool
 
 if TYPE_CHECKING:
     from pytest_armeval.workspace.sandbox import Sandbox
     from pytest_armeval.workspace.workspace import Workspace
 
 
-class Line(Protocol):
-    """A trial's client of the controller, which meters whatever passes."""
-
-    def complete(self, call: Call) -> Reply:
-        """Raises TrialError, LimitReached or NotRun."""
-
-    def call_tool(self, name: str, arguments: dict[str, Any]) -> str:
-        """Run one of the arm's tools."""
-
-    def gateway(self) -> GatewayPass:
-        """Open the gateway for one prompt, with a fresh count of turns."""
-
-    def tool_calls(self) -> tuple[ToolCall, ...]:
-        """Every tool call that the model has made through the gateway in this trial, in order."""
-
-    def remaining(self) -> float:
-        """The trial's seconds left. Raises what ended it: the gateway's refusal, or a stop."""
-
-
 @dataclass(frozen=True, kw_only=True)
 class Briefing:
-    """`system` is the arm's and the cell plugins' text; `guidance` is the workspace's.
+    """`system` is the arm's and the cell plugins' text; `guidance` is the workspace's. All calls to
+    models and to the arm's tools go through `line`, which meters them.
 
     `transcript` starts with any earlier conversation. The harness adds to it and to `actions` even
     if it then raises, so that a trial that is cut short still has its record.
@@ -59,7 +31,7 @@ class Briefing:
     tools: tuple[Tool, ...]
     guidance: tuple[File, ...]
     workspace: "Workspace | None"
-    line: Line
+    line: MeterProtocol
     transcript: list[Message]
     actions: list[Action] = field(default_factory=list)
 

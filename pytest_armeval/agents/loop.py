@@ -7,13 +7,19 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from pytest_armeval.agents import fenced
 from pytest_armeval.agents.actions import actions_of
 from pytest_armeval.agents.guidance import ScopedGuidance, paragraphs, top_level_text
 from pytest_armeval.agents.harness import Briefing, Harness, Preflight
-from pytest_armeval.agents.home import install, skill_files
-from pytest_armeval.agents.skills import SkillCatalog, skills_in
-from pytest_armeval.agents.tools import INSTRUCTIONS, TOOLS, Output, cut, use_tool
+from pytest_armeval.agents.skills import SkillCatalog, skill_files, skills_in
+from pytest_armeval.agents.tools import (
+    FENCED_INSTRUCTIONS,
+    INSTRUCTIONS,
+    TOOLS,
+    Output,
+    cut,
+    fenced_calls,
+    use_tool,
+)
 from pytest_armeval.errors import LimitReached, TrialError, UsageError
 from pytest_armeval.models.catalog import calls_tools
 from pytest_armeval.records import Action, Call, Endpoint, Reply, Tool, ToolCall
@@ -39,7 +45,7 @@ class Loop:
         self._scoped = ScopedGuidance(briefing.guidance if coding else (), is_guidance)
         skills = skills_in(briefing.guidance)[0] if coding else {}
         if workspace:
-            install(workspace, skill_files(_SKILLS_FOLDER, briefing.skills))
+            workspace.install(skill_files(_SKILLS_FOLDER, briefing.skills))
         home = f"{workspace.inside_home}/{_SKILLS_FOLDER}" if workspace else ""
         skills |= {f"{home}/{skill.name}": skill for skill in briefing.skills}
         self._skills = SkillCatalog(skills, on_disk=coding)
@@ -60,7 +66,7 @@ class Loop:
         for _ in range(limit):
             reply = self._complete()
             transcript.append(reply.message)
-            if self._fenced and (written := fenced.fenced_calls(reply.text)):
+            if self._fenced and (written := fenced_calls(reply.text)):
                 transcript.append({"role": "user", "content": self._use(written[0])})
             elif not reply.tool_calls:
                 return reply.text
@@ -71,7 +77,7 @@ class Loop:
 
     def _set_mode(self, *, fenced_commands: bool) -> None:
         self._fenced = fenced_commands
-        instructions = fenced.INSTRUCTIONS if fenced_commands else INSTRUCTIONS
+        instructions = FENCED_INSTRUCTIONS if fenced_commands else INSTRUCTIONS
         system = paragraphs(
             instructions if self._workspace else "",
             self._guidance,
@@ -113,11 +119,8 @@ class Loop:
         for tool in tools:
             # Many MCP servers have a `read_file` of their own.
             name = f"mcp_{tool.name}"[:64] if tool.name in self._tools else tool.name
-            self._tools[name] = (
-                replace(tool, name=name),
-                prefix + tool.name,
-                partial(use, tool.name),
-            )
+            handler = partial(use, tool.name)
+            self._tools[name] = replace(tool, name=name), prefix + tool.name, handler
 
     def _call_arm_tool(self, name: str, arguments: dict[str, Any]) -> Output:
         text = self._briefing.line.call_tool(name, arguments)

@@ -1,4 +1,4 @@
-"""Skills for the harnesses that have no skill folder of their own: `chat` and `builtin`."""
+"""Skills as agents get them: as files, and as a catalogue for `chat` and `builtin`."""
 
 import posixpath
 from collections.abc import Mapping, Sequence
@@ -88,6 +88,14 @@ class SkillCatalog:
             f"Its files are in {folder}." if folder else "",
             _listing(skill) if tools else "",
         )
+
+
+def skill_files(folder: str, skills: Sequence[Skill]) -> list[File]:
+    return [
+        File(f"{folder}/{skill.name}/{file.path}", file.content, file.executable)
+        for skill in skills
+        for file in skill.files
+    ]
 
 
 def skills_in(files: Sequence[File]) -> tuple[dict[str, Skill], list[str]]:

@@ -1,5 +1,8 @@
 """What an arm kind is: a way from the text after `kind:` to pinned content."""
 
+import hashlib
+import json
+import re
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -60,3 +63,12 @@ class ArmKind:
     name: str
     forms: tuple[str, ...]
     pin: Callable[[str, Context], Pinned]
+
+
+def pinned_name(kind: str, label: str, content: object) -> str:
+    """`<kind>:<label>@<12 hex>`. `content` is all that the model may see, and no absolute path."""
+    if not isinstance(content, bytes):
+        text = json.dumps(content, sort_keys=True, default=lambda b: hashlib.sha256(b).hexdigest())
+        content = text.encode()
+    short = "_".join(re.findall(r"[A-Za-z0-9.-]+", label))[:40].rstrip("_")
+    return f"{kind}:{short or kind}@{hashlib.sha256(content).hexdigest()[:12]}"

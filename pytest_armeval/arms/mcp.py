@@ -10,10 +10,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pytest_armeval.arms.kind import ArmKind, Context, Pinned
+from pytest_armeval.arms.kind import ArmKind, Context, Pinned, pinned_name
 from pytest_armeval.arms.mcp_secrets import VARIABLE, Secrets
-from pytest_armeval.arms.naming import pinned_name
-from pytest_armeval.arms.reading import MB, read_bytes, read_tree
+from pytest_armeval.arms.reading import read_file, read_tree
 from pytest_armeval.config.settings import McpServer
 from pytest_armeval.errors import TrialError, UsageError, suggest
 from pytest_armeval.records import Part
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
     from pytest_armeval.arms.mcp_connection import Connection
 
 MAX_OUTPUT = 50_000
-MAX_PINNED = 50 * MB
+MAX_MEGABYTES = 50
 # Providers allow 64 characters, and coding agents put a prefix of their own in front.
 MAX_TOOL_NAME = 48
 
@@ -139,10 +138,10 @@ def _local_content(entry: McpServer, folder: Path, context: Context) -> dict[Pat
         # Most words are not paths, and what is too large to read is too large to pin.
         with suppress(UsageError):
             if os.path.isdir(path) and folder in path.parents:
-                tree = read_tree(path, context, lambda _: True, MAX_PINNED)
+                tree = read_tree(path, context, lambda _: True, MAX_MEGABYTES)
                 content[path] = [(str(file.relative_to(path)), data) for file, data in tree.items()]
             elif position or "/" in word:
-                data = read_bytes(path, MAX_PINNED)
+                data = read_file(path, MAX_MEGABYTES)
                 # An interpreter differs between machines; a script does not.
                 if position or (data.startswith(b"#!") and path.is_relative_to(folder)):
                     content[path] = data

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from pytest_armeval.config.settings import McpServer
 from pytest_armeval.errors import UsageError
+from pytest_armeval.text import redact
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 # Removing a value such as `1` or `true` would garble the output, and hide nothing.
@@ -38,6 +39,4 @@ class Secrets:
         )
 
     def scrub(self, text: str) -> str:
-        for secret in sorted(self._references, key=len, reverse=True):
-            text = text.replace(secret, self._references[secret])
-        return text
+        return redact(text, self._references)

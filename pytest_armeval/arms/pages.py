@@ -16,10 +16,10 @@ from urllib.error import HTTPError
 from urllib.parse import quote, urldefrag, urljoin, urlsplit
 
 from pytest_armeval.arms.kind import Context
-from pytest_armeval.arms.reading import MB, read_bytes, read_tree, to_text
+from pytest_armeval.arms.reading import MB, read_file, read_tree, to_text
 from pytest_armeval.errors import UsageError
 
-MAX_BYTES = 200 * MB
+MAX_MEGABYTES = 200
 MAX_LINKS = 5_000
 FETCH_SECONDS = 60.0
 
@@ -45,12 +45,12 @@ class Pages:
 
 def read_pages(root: Path, context: Context) -> Pages:
     if os.path.isdir(root):
-        files = read_tree(root, context, lambda path: path.suffix.lower() in _PROSE, MAX_BYTES)
+        files = read_tree(root, context, lambda path: path.suffix.lower() in _PROSE, MAX_MEGABYTES)
         top = root
         if not files:
             raise UsageError(f"{root} has no pages; docs are read from {', '.join(_PROSE)} files")
     else:
-        files, top = {root: read_bytes(root, MAX_BYTES)}, root.parent
+        files, top = {root: read_file(root, MAX_MEGABYTES)}, root.parent
     texts = {}
     for path, data in files.items():
         text = to_text(data, path)
@@ -184,8 +184,8 @@ class _Fetcher(urllib.request.HTTPRedirectHandler):
                     data += chunk
                     with self._lock:
                         self._size += len(chunk)
-                    if self._size > MAX_BYTES:
-                        raise OSError(f"the pages are over the limit of {MAX_BYTES // MB} MB")
+                    if self._size > MAX_MEGABYTES * MB:
+                        raise OSError(f"the pages are over the limit of {MAX_MEGABYTES} MB")
                     if time.monotonic() > deadline:
                         raise TimeoutError("timed out")
                 if reply.length:

@@ -2,8 +2,7 @@
 
 import os
 
-from pytest_armeval.arms.kind import ArmKind, Context, Pinned
-from pytest_armeval.arms.naming import name_of_bytes
+from pytest_armeval.arms.kind import ArmKind, Context, Pinned, pinned_name
 from pytest_armeval.errors import UsageError
 from pytest_armeval.records import Part
 from pytest_armeval.workspace.patches import read_patch
@@ -14,7 +13,7 @@ def _pin(text: str, context: Context) -> Pinned:
         raise UsageError("the arm patch: names no file: write patch:<file>")
     path = context.folder / os.path.expanduser(text)
     patch = read_patch(path, text)
-    name = name_of_bytes("patch", path.name, patch.content)
+    name = pinned_name("patch", path.name, patch.content)
     return Pinned(Part(name, patch, needs_workspace=True), paths=(path,))
 
 

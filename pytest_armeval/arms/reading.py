@@ -9,10 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from pytest_armeval.arms.kind import Context
+from pytest_armeval.config.files import read_bytes
 from pytest_armeval.config.options import TASK_FILES
 from pytest_armeval.errors import UsageError
 
-MB = 1_000_000
+MB = 2**20
 MAX_FILES = 20_000
 
 _SUITE_FILE = re.compile(
@@ -39,15 +40,10 @@ def locate(kind: str, text: str, context: Context) -> Path:
     return path
 
 
-def read_bytes(path: Path, limit: int) -> bytes:
+def read_file(path: Path, megabytes: int) -> bytes:
     if not os.path.isfile(path):
         raise UsageError(f"{path} is not a file; name a regular file")
-    try:
-        if path.stat().st_size > limit:
-            raise UsageError(f"{path} is over the limit of {limit // MB} MB; make it smaller")
-        return path.read_bytes()
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    return read_bytes(path, megabytes)
 
 
 def to_text(data: bytes, where: object) -> str:
@@ -60,20 +56,20 @@ def to_text(data: bytes, where: object) -> str:
 
 
 def read_tree(
-    root: Path, context: Context, wanted: Callable[[Path], bool], limit: int
+    root: Path, context: Context, wanted: Callable[[Path], bool], megabytes: int
 ) -> dict[Path, bytes]:
-    """The wanted files below `root`, in order; `limit` is in bytes, for all of them together."""
+    """The wanted files below `root`, in order; the limit is for all of them together."""
     files: dict[Path, bytes] = {}
     size = 0
     for path in _Walk(root, context, wanted).files(root, (root,)):
-        data = read_bytes(path, limit)
+        data = read_file(path, megabytes)
         if path.suffix in _SUITE_CONTENT and _SUITE_CONTENT[path.suffix].search(data):
             continue
         files[path] = data
         size += len(data)
-        if size > limit or len(files) > MAX_FILES:
+        if size > megabytes * MB or len(files) > MAX_FILES:
             raise UsageError(
-                f"{root} is over the limit of {MAX_FILES:,} files or {limit // MB} MB; "
+                f"{root} is over the limit of {MAX_FILES:,} files or {megabytes} MB; "
                 "name a smaller folder"
             )
     return files

@@ -8,14 +8,13 @@ from functools import partial
 from pathlib import Path, PurePath, PurePosixPath
 
 from pytest_armeval.arms.front_matter import is_valid_yaml, split_front_matter, with_front_matter
-from pytest_armeval.arms.kind import ArmKind, Context, Pinned
-from pytest_armeval.arms.naming import pinned_name
-from pytest_armeval.arms.reading import MB, locate, read_tree, to_text
+from pytest_armeval.arms.kind import ArmKind, Context, Pinned, pinned_name
+from pytest_armeval.arms.reading import locate, read_tree, to_text
 from pytest_armeval.errors import UsageError
 from pytest_armeval.records import File, Part, Skill
 
 MANIFEST = "SKILL.md"
-MAX_BYTES = 50 * MB
+MAX_MEGABYTES = 50
 MAX_DESCRIPTION = 1024
 
 _NAME = re.compile(r"[^\W_]+(-[^\W_]+)*")
@@ -75,7 +74,7 @@ def _pin(kind: str, text: str, context: Context) -> Pinned:
     root = locate(kind, text, context)
     if root.name.lower() == MANIFEST.lower():
         root = root.parent
-    tree = read_tree(root, context, lambda _: True, MAX_BYTES)
+    tree = read_tree(root, context, lambda _: True, MAX_MEGABYTES)
     files = [
         File(path.relative_to(root).as_posix(), data, bool(path.stat().st_mode & 0o100))
         for path, data in tree.items()

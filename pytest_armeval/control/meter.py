@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from pytest_armeval.agents.actions import actions_of
 from pytest_armeval.agents.delivery import RequestSearch, lines_of
-from pytest_armeval.agents.fenced import fenced_calls
 from pytest_armeval.agents.guidance import paragraphs
+from pytest_armeval.agents.tools import fenced_calls
 from pytest_armeval.arms.parse import Pinner
 from pytest_armeval.config.settings import Cell
 from pytest_armeval.errors import LimitReached, NotRun, TrialError

@@ -63,7 +63,7 @@ def prepare(
     blocks = needed_blocks(schedule, needless)
     needed = [key for keys in blocks.values() for key in keys]
     if needed:
-        schedule = replace(schedule, versions=check_programs(builder, models, schedule, needed))
+        schedule = replace(schedule, versions=check_programs(builder, schedule, needed))
     prints = fingerprints(builder, schedule)
     finder = ReuseFinder(builder, schedule, blocks, prints)
     stored = finder.for_run(Store(builder.workspaces.root), folder)

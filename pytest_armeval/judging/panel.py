@@ -82,7 +82,6 @@ class Panel:
         self,
         complete: Complete,
         answer: str,
-        *,
         question: str | None = None,
         reference: str | None = None,
         rubric: str | None = None,

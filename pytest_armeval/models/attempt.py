@@ -10,10 +10,9 @@ from typing import Protocol
 from pytest_armeval.errors import LimitReached, TrialError
 from pytest_armeval.models.budget import Budget, Reservation
 from pytest_armeval.models.failures import CUT, SILENT, UNUSABLE, ProviderError
-from pytest_armeval.models.prices import tariff_of
+from pytest_armeval.models.prices import Tokens, stated_cost, tariff_of
 from pytest_armeval.models.reading import Reading, Stop
 from pytest_armeval.models.request import Request
-from pytest_armeval.models.tokens import Tokens, stated_cost
 from pytest_armeval.models.truncation import was_truncated
 from pytest_armeval.records import Endpoint, Usage
 

@@ -9,8 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from pytest_armeval.models.prices import FREE, LONGEST_REPLY, Tariff
-from pytest_armeval.models.tokens import CHARACTERS_PER_TOKEN, Tokens
+from pytest_armeval.models.prices import CHARACTERS_PER_TOKEN, FREE, LONGEST_REPLY, Tariff, Tokens
 from pytest_armeval.models.usage import TrialUsage
 from pytest_armeval.records import Endpoint, Spend
 

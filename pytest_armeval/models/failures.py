@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from enum import Enum
 
@@ -78,15 +79,14 @@ _STATUSES = {
 }
 
 
+@dataclass(eq=False)
 class ProviderError(Exception):
     """A request that got no answer. `message` is the body of the response."""
 
-    def __init__(self, status: int, message: str, retry_after: float | None = None) -> None:
-        super().__init__(status, message, retry_after)
-        self.status = status
-        self.message = message
-        self.retry_after = retry_after
-        self.advice: str | None = None
+    status: int
+    message: str
+    retry_after: float | None = None
+    advice: str | None = None
 
     @property
     def summary(self) -> str:
@@ -124,12 +124,11 @@ class ProviderError(Exception):
         return Cause.SETTING if _SETTING.search(text) else Cause.REQUEST
 
 
+@dataclass(eq=False)
 class HandedBack(Exception):
     """A failure that only the program can deal with: it must change its request, or try again."""
 
-    def __init__(self, error: ProviderError) -> None:
-        super().__init__(error)
-        self.error = error
+    error: ProviderError
 
 
 def error_within(error: object) -> ProviderError:

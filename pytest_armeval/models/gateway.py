@@ -16,6 +16,7 @@ from pytest_armeval.errors import ArmevalError
 from pytest_armeval.models import gateway_mcp, loop
 from pytest_armeval.models.gateway_relay import Relay, target_of
 from pytest_armeval.models.models import Models
+from pytest_armeval.models.server import listen
 from pytest_armeval.models.upstream import BODY_LIMIT
 from pytest_armeval.models.usage import TrialUsage
 from pytest_armeval.records import Endpoint, GatewayPass, Tool
@@ -43,7 +44,7 @@ class Gateway:
         fits = len(os.fsencode(scratch / "tmp12345678" / "gateway")) <= _LONGEST_SOCKET_PATH
         self._folder = tempfile.mkdtemp(dir=scratch if fits else "/tmp")
         self._socket = os.path.join(self._folder, "gateway")
-        loop.run(self._open())
+        self._server = loop.run(listen(self._serve, BODY_LIMIT, self._socket))
 
     def admit(
         self,
@@ -76,17 +77,9 @@ class Gateway:
         loop.run(self._dismiss([token]))
 
     def close(self) -> None:
-        loop.run(self._shut())
+        loop.run(self._dismiss(list(self._clients)))
+        loop.run(self._server.cleanup())
         shutil.rmtree(self._folder, ignore_errors=True)
-
-    async def _open(self) -> None:
-        app = web.Application(client_max_size=BODY_LIMIT)
-        app.router.add_post("/{path:.*}", self._serve)
-        self._runner = web.AppRunner(
-            app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1
-        )
-        await self._runner.setup()
-        await web.UnixSite(self._runner, self._socket).start()
 
     async def _dismiss(self, tokens: Sequence[str]) -> None:
         clients = filter(None, [self._clients.pop(token, None) for token in tokens])
@@ -94,10 +87,6 @@ class Gateway:
         for task in requests:
             task.cancel()
         await asyncio.gather(*requests, return_exceptions=True)
-
-    async def _shut(self) -> None:
-        await self._dismiss(list(self._clients))
-        await self._runner.cleanup()
 
     async def _serve(self, request: web.Request) -> web.StreamResponse:
         headers = request.headers

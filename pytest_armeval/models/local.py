@@ -14,6 +14,7 @@ from aiohttp import web
 from pytest_armeval.errors import UsageError
 from pytest_armeval.models import loop
 from pytest_armeval.models.reading import text_of
+from pytest_armeval.models.server import listen
 
 _STREAM = "text/event-stream"
 # A small model may never stop by itself.
@@ -38,22 +39,12 @@ class LocalModel:
             reason = str(error).partition("\n")[0]
             raise UsageError(f"cannot load local/{name}: {reason}; choose another model") from None
         self.token = secrets.token_hex(24)
-        self.url = loop.run(self._open())
-
-    async def close(self) -> None:
-        await self._server.cleanup()
-
-    async def _open(self) -> str:
-        app = web.Application(client_max_size=0)
-        app.router.add_post("/chat/completions", self._answer)
-        self._server = web.AppRunner(
-            app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1
-        )
-        await self._server.setup()
-        await web.TCPSite(self._server, "127.0.0.1", 0).start()
-        return f"http://127.0.0.1:{self._server.addresses[0][1]}"
+        server = loop.run(listen(self._answer, 0))
+        self.url, self.close = f"http://127.0.0.1:{server.addresses[0][1]}", server.cleanup
 
     async def _answer(self, request: web.Request) -> web.Response:
+        if request.path != "/chat/completions":
+            raise web.HTTPNotFound
         if request.headers.get("authorization") != f"Bearer {self.token}":
             raise web.HTTPUnauthorized
         body = await request.json()

@@ -9,23 +9,22 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from pytest_armeval.config.options import Price
 from pytest_armeval.errors import LimitReached, TrialError, UsageError
 from pytest_armeval.models import chat, loop
 from pytest_armeval.models.admission import Admission
 from pytest_armeval.models.attempt import Attempt, Listener
 from pytest_armeval.models.budget import Budget, Reservation
-from pytest_armeval.models.catalog import LOCAL, locate
+from pytest_armeval.models.catalog import LOCAL
 from pytest_armeval.models.failures import ADAPTED, Cause, HandedBack, ProviderError
-from pytest_armeval.models.features import ServerFeatures
 from pytest_armeval.models.prices import tariff_of
 from pytest_armeval.models.reading import Stop
-from pytest_armeval.models.request import Request
+from pytest_armeval.models.request import Request, ServerFeatures
 from pytest_armeval.models.retries import Retries
 from pytest_armeval.models.routes import PROVIDERS, Route, find_route
 from pytest_armeval.models.translator import Translator
 from pytest_armeval.models.usage import TrialUsage
 from pytest_armeval.records import Call, Endpoint, Reply, Spend
+from pytest_armeval.text import redact
 
 if TYPE_CHECKING:
     from pytest_armeval.models.local import LocalModel
@@ -55,7 +54,7 @@ class Models:
         self._admission = Admission(self._budget)
         self._retries = Retries(self._admission, self.scrub)
         self._translator = Translator()
-        self._keys: list[str] = []
+        self._keys: dict[str, str] = {}
         self._hide(*(value for name, value in os.environ.items() if _SECRET_VARIABLE.search(name)))
         self._routing = threading.Lock()
         self._routes: dict[tuple[Endpoint, bool], Route] = {}
@@ -76,12 +75,6 @@ class Models:
     def charged_usd(self) -> float:
         """Without the money that is only set aside."""
         return self._budget.spent
-
-    def provider(self, endpoint: Endpoint) -> str:
-        return locate(endpoint)[0]
-
-    def price(self, endpoint: Endpoint) -> Price | None:
-        return tariff_of(endpoint).price
 
     def check(self, endpoint: Endpoint, *, subscription: bool = False) -> None:
         """Raise UsageError if the model cannot be called. Downloads and loads a local one."""
@@ -189,14 +182,11 @@ class Models:
             self._translator.close()
 
     def scrub(self, text: str) -> str:
-        for key in self._keys:
-            text = text.replace(key, "[key]")
-        return text
+        return redact(text, self._keys)
 
     def _hide(self, *keys: str) -> None:
-        long = {key.strip() for key in keys if len(key.strip()) >= _SHORTEST_KEY}
-        # The longest first, as one key may hold another.
-        self._keys = sorted(long.union(self._keys), key=len, reverse=True)
+        long = (key.strip() for key in keys if len(key.strip()) >= _SHORTEST_KEY)
+        self._keys = self._keys | dict.fromkeys(long, "[key]")
 
     def _serve_locally(self, route: Route) -> Route:
         from pytest_armeval.models.local import LocalModel

@@ -7,7 +7,7 @@ from enum import Enum
 from typing import Any
 
 from pytest_armeval.models.failures import ProviderError, error_within
-from pytest_armeval.models.tokens import CHARACTERS_PER_TOKEN, Tokens, steps_of
+from pytest_armeval.models.prices import CHARACTERS_PER_TOKEN, Tokens, steps_of
 from pytest_armeval.records import ToolCall
 
 

@@ -1,6 +1,7 @@
 """Notices a server that cuts a prompt to its context length and says nothing, as Ollama does."""
 
 from pytest_armeval.models.request import Request
+from pytest_armeval.text import strings_in
 
 _CONTEXT_LENGTHS = [2**power for power in range(11, 19)]
 _TEXT_FIELDS = frozenset(("content", "text", "system", "instructions", "input", "output"))
@@ -14,20 +15,6 @@ def was_truncated(request: Request, counted: int) -> bool:
         return False
     if not any(0.99 * length <= counted <= length + 8 for length in _CONTEXT_LENGTHS):
         return False
-    return counted < _fewest_tokens(request.body)
-
-
-def _fewest_tokens(body: object) -> int:
-    tokens = 0
-    stack: list[tuple[str, object]] = [("", body)]
-    while stack:
-        match stack.pop():
-            case key, str(text) if key in _TEXT_FIELDS:
-                words = text.split()
-                size = sum(len(word.encode(errors="replace")) + 1 for word in words)
-                tokens += max(len(words), size // _CHARACTERS_PER_TOKEN)
-            case _, dict(mapping):
-                stack.extend(mapping.items())
-            case key, list(items):
-                stack.extend((key, item) for item in items)
-    return tokens
+    texts = (text.split() for key, text in strings_in(request.body) if key in _TEXT_FIELDS)
+    sizes = ((len(words), len(" ".join(words).encode(errors="replace")) + 1) for words in texts)
+    return counted < sum(max(words, size // _CHARACTERS_PER_TOKEN) for words, size in sizes)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pytest_armeval.agents.harness import Harness, Preflight
 from pytest_armeval.config.settings import Cell
 from pytest_armeval.errors import UsageError
+from pytest_armeval.models.catalog import locate
 from pytest_armeval.models.models import Models
 from pytest_armeval.planning.rules import judge_rules
 from pytest_armeval.planning.schedule import ScheduleBuilder
@@ -22,7 +23,7 @@ def harnesses_in_use(
 
 
 def check_programs(
-    builder: ScheduleBuilder, models: Models, schedule: Schedule, keys: Iterable[TrialKey]
+    builder: ScheduleBuilder, schedule: Schedule, keys: Iterable[TrialKey]
 ) -> dict[str, str]:
     """The version of each cell's program."""
     plan, workspaces, versions = builder.plan, builder.workspaces, {}
@@ -38,7 +39,7 @@ def check_programs(
             workspaces.sandbox().require(f"the {harness.name} harness")
         preflight = Preflight(
             cell=cell,
-            provider=models.provider(Endpoint.of(cell)) if cell.model else None,
+            provider=locate(Endpoint.of(cell))[0] if cell.model else None,
             arms=plan.arms,
             settings=plan.settings,
             sandbox=workspaces.sandbox,

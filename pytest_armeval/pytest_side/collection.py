@@ -29,9 +29,8 @@ from pytest_armeval.tasks.folders import read_folder
 from pytest_armeval.tasks.hiding import has_prompt
 from pytest_armeval.tasks.questions import is_question_file, read_questions
 from pytest_armeval.tasks.skill_evals import is_suite, read_suite, skill_of
+from pytest_armeval.trial.bodies import ask, solve
 from pytest_armeval.trial.context import Worker, WorkerContext
-from pytest_armeval.trial.folders import solve
-from pytest_armeval.trial.questions import ask
 
 
 class Collection:

@@ -8,7 +8,7 @@ from pytest_armeval.config.settings import Cell
 from pytest_armeval.control.controller import Controller
 from pytest_armeval.control.preparation import Work
 from pytest_armeval.errors import UsageError
-from pytest_armeval.models.prices import ASSUMED
+from pytest_armeval.models.prices import tariff_of
 from pytest_armeval.phrases import some
 from pytest_armeval.planning.rules import judge_rules
 from pytest_armeval.planning.schedule import treatment
@@ -145,6 +145,6 @@ def _guess(
     calls += [(judge, _JUDGE[end]) for judge in schedule.judges] * judge_rules(schedule.rules, task)
     dollars = 0.0
     for endpoint, (read, written, _) in calls:
-        price = controller.models.price(endpoint) or ASSUMED
+        price = tariff_of(endpoint).tiers[0].price
         dollars += (read * price.input + written * price.output) / 1e6
     return dollars, sum(seconds for _, (_, _, seconds) in calls)

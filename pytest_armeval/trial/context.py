@@ -1,13 +1,15 @@
-"""What all the trials of one process share."""
+"""What a trial has of its run: the context that a process's trials share, and its client."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from pytest_armeval.errors import TrialError
+from pytest_armeval.errors import ArmevalError, TrialError
 from pytest_armeval.judging.panel import Panel
 from pytest_armeval.planning.fingerprint import judge_digest
 from pytest_armeval.planning.registry import Registry
-from pytest_armeval.protocol import ControllerProtocol
+from pytest_armeval.protocol import ControllerProtocol, MeterProtocol
 from pytest_armeval.records import Plan, Schedule, SetGuidance, Task, TrialKey
 from pytest_armeval.workspace.factory import WorkspaceFactory
 from pytest_armeval.workspace.trees import Recipe
@@ -60,3 +62,28 @@ class WorkerContext(Worker):
             half = ablation.trim(guidance, ablation.held(key))
             return replace(recipe, edits=(half,))
         return recipe
+
+
+class ControllerClient:
+    """Gives a trial its meter, and remembers the first of our errors in it as `fault`.
+
+    That decides the trial's status, even if a test catches it.
+    """
+
+    def __init__(self, controller: ControllerProtocol, key: TrialKey) -> None:
+        self._controller, self._key = controller, key
+        self.fault: ArmevalError | None = None
+
+    @property
+    def meter(self) -> MeterProtocol:
+        return self._controller.meter(self._key)
+
+    @contextmanager
+    def guard(self) -> Iterator[None]:
+        if self.fault:
+            raise self.fault
+        try:
+            yield
+        except ArmevalError as error:
+            self.fault = self.fault or error
+            raise

@@ -12,7 +12,7 @@ from pytest_armeval.rules.diffs import only
 from pytest_armeval.rules.matching import Work, evidence
 from pytest_armeval.rules.reading import check_id
 from pytest_armeval.rules.skills import SKILL_RULES, OfferedSkills
-from pytest_armeval.trial.client import ControllerClient
+from pytest_armeval.trial.context import ControllerClient
 from pytest_armeval.workspace.globs import matcher
 from pytest_armeval.workspace.workspace import Workspace
 

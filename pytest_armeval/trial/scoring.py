@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from numbers import Real
 from statistics import fmean
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from pytest_armeval.errors import TrialError
 from pytest_armeval.judging.panel import Panel, checklist
 from pytest_armeval.records import Answer, Judgement
-from pytest_armeval.trial.client import ControllerClient
+from pytest_armeval.trial.context import ControllerClient
 
 
 class Judge:
@@ -39,16 +40,9 @@ class Judge:
                     f"judge.score takes an answer or text, not {type(answer).__name__}"
                 )
             self.asked = True
-            judgement = self._panel().score(
-                self._client.meter.complete,
-                str(answer),
-                question=question or (answer.prompt if isinstance(answer, Answer) else None),
-                reference=reference,
-                rubric=rubric,
-                criteria=criteria,
-                topics=topics,
-                diff=diff,
-            )
+            question = question or (answer.prompt if isinstance(answer, Answer) else None)
+            score = partial(self._panel().score, self._client.meter.complete, str(answer))
+            judgement = score(question, reference, rubric, criteria, topics, diff)
         self.judgements.append(judgement)
         return judgement
 

@@ -24,8 +24,7 @@ from pytest_armeval.records import (
     recorded,
 )
 from pytest_armeval.rules.skills import OPENS_SKILL, OfferedSkills, is_trigger
-from pytest_armeval.trial.client import ControllerClient
-from pytest_armeval.trial.context import WorkerContext
+from pytest_armeval.trial.context import ControllerClient, WorkerContext
 from pytest_armeval.trial.rules import TrialRules
 from pytest_armeval.trial.scoring import Judge, Scores
 from pytest_armeval.trial.view import WorkspaceView
@@ -163,9 +162,7 @@ class ActiveTrial:
             transcript=[*self.history],
         )
         effects = self.context.registry.effects(self.cell)
-        self._agent = Agent(
-            self._harness, briefing, self.client.meter, effects, self.stored, self._agent_turn
-        )
+        self._agent = Agent(self._harness, briefing, effects, self.stored, self._agent_turn)
         return self._agent
 
     def freeze_diff(self) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from pytest_armeval.errors import TrialError
 from pytest_armeval.tasks.grading import check_disk, protect
-from pytest_armeval.trial.client import ControllerClient
+from pytest_armeval.trial.context import ControllerClient
 from pytest_armeval.workspace.sandbox import Result
 from pytest_armeval.workspace.workspace import Workspace
 

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from pytest_armeval.errors import TrialError
 from pytest_armeval.records import File, digest
+from pytest_armeval.text import redact
 from pytest_armeval.workspace import disk
 from pytest_armeval.workspace.network import setup_settings
 from pytest_armeval.workspace.sandbox import Folders, Job, Sandbox
@@ -40,8 +41,7 @@ def run_setup(command: str, folders: Folders, sandbox: Sandbox, poll: Callable[[
         folders.tmp.mkdir()
     if not result.ok:
         output = re.sub(r"(?<=://)[^/\s]+@", "***@", result.output)
-        for secret in settings.secrets:
-            output = output.replace(secret, "***")
+        output = redact(output, dict.fromkeys(settings.secrets, "***"))
         how = f"took over {SETUP_SECONDS} s" if result.timed_out else f"exited {result.exit_code}"
         raise TrialError(f"setup `{command}` {how}: {replace(result, stderr=output).gist}")
     for folder in (folders.workspace, folders.home):

@@ -8,7 +8,7 @@ import shlex
 import shutil
 import socket
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import MappingProxyType
@@ -174,6 +174,17 @@ class Workspace:
             raise OSError(errno.EILSEQ, "the content is not valid text", str(path)) from None
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(data)
+
+    def install(self, files: Iterable[File], *, home: bool = True) -> None:
+        """In the scratch home, files are no part of the agent's diff."""
+        for file in files:
+            try:
+                self.write(file.path, file.content, home=home)
+                self._confine(file.path, home).chmod(0o755 if file.executable else 0o644)
+            except OSError as error:
+                raise TrialError(
+                    f"cannot write {'~/' * home}{file.path} in the sandbox: {error}"
+                ) from None
 
     def _confine(self, path: str | Path, home: bool) -> Path:
         top, inside = (self.home, self.inside_home) if home else (self.path, self.inside)

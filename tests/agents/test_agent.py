@@ -29,7 +29,7 @@ def agent(harness=OPENER, *, model=None, guidance=(), stored=None):
         line=line,
         transcript=[],
     )
-    return Agent(harness, briefing, line, (), stored, nullcontext)
+    return Agent(harness, briefing, (), stored, nullcontext)
 
 
 def test_a_replayed_turn_brings_back_its_own_actions_and_no_later_ones():

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from pytest_armeval.agents.fenced import fenced_command
 from pytest_armeval.agents.loop import HARNESSES
+from pytest_armeval.agents.tools import fenced_command
 from pytest_armeval.errors import LimitReached, TrialError, UsageError
 from pytest_armeval.records import Action, Arm, File, Part, Reply, Skill, Tool, ToolCall
 from tests.support import stage as staging

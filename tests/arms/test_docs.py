@@ -113,7 +113,7 @@ def test_docs_with_nothing_to_read_or_too_much_are_refused(pin, monkeypatch):
     assert pin.refusal("search:blank").startswith("./blank has no text to search")
     assert pin.refusal("docs:old") == "./old/a.md is not UTF-8 text; save it as UTF-8"
     with monkeypatch.context() as patch:
-        patch.setattr(pages, "MAX_BYTES", 100)
+        patch.setattr(pages, "MAX_MEGABYTES", 0)
         assert pin.refusal("docs:docs").startswith("./docs is over the limit")
     monkeypatch.setattr(reading, "MAX_FILES", 1)
     assert pin.refusal("docs:docs").startswith("./docs is over the limit of 1 files")
@@ -244,5 +244,5 @@ def test_a_site_that_cannot_be_read_in_full_is_refused(pin, site, monkeypatch):
     assert "check the URL" in pin.refusal("docs:http://[")
     monkeypatch.setattr(pages, "MAX_LINKS", 1)
     assert "over the limit of 1 links" in pin.refusal(f"docs:{site.url}/llms.txt")
-    monkeypatch.setattr(pages, "MAX_BYTES", 4)
+    monkeypatch.setattr(pages, "MAX_MEGABYTES", 4 / 2**20)
     assert "the pages are over the limit" in pin.refusal(f"docs:{site.url}/a")

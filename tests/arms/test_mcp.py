@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_armeval.arms import mcp, mcp_connection, served_docs
+from pytest_armeval.arms import docs, mcp, mcp_connection
 from pytest_armeval.config.settings import McpServer
 from pytest_armeval.errors import TrialError
 from tests.support import mcp_server
@@ -238,7 +238,7 @@ def test_context7_is_asked_about_the_library(pin, http):
 
 def test_context7_takes_an_optional_key_that_leaves_the_name_alone(pin, http, monkeypatch):
     http.tools = ("query-docs",)
-    monkeypatch.setattr(served_docs, "CONTEXT7_URL", http.url)
+    monkeypatch.setattr(docs, "CONTEXT7_URL", http.url)
     monkeypatch.delenv("CONTEXT7_API_KEY", raising=False)
     keyless = pin("search:context7", context7_id=LIBRARY)
     assert "authorization" not in http.headers

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_armeval.arms.naming import pinned_name
+from pytest_armeval.arms.kind import pinned_name
 from pytest_armeval.records import Part
 
 
@@ -34,7 +34,7 @@ def test_a_profile_is_its_text_however_it_was_saved(pin, saved):
         ("gone.md", "arm profile:gone.md: ./gone.md does not exist; check the path"),
         ("blank.md", "arm profile:blank.md: ./blank.md is empty; for no prompt, use baseline"),
         ("old.md", "./old.md is not UTF-8 text; save it as UTF-8"),
-        ("big.md", "./big.md is over the limit of 1 MB; make it smaller"),
+        ("big.md", "./big.md: larger than the limit of 1 MB; split it"),
         (".", ". is not a file; name a regular file"),
     ],
 )

@@ -255,5 +255,5 @@ def test_the_sandbox_and_the_configs_agent_are_installed(suite, runner):
     assert runner.read("installed").replace("sudo ", "").splitlines() == [
         "apt-get update -qq",
         "apt-get install -qq -y bubblewrap",
-        "npm install --global --allow-scripts=@openai/codex @openai/codex",
+        "npm install -g --allow-scripts=@openai/codex @openai/codex",
     ]

@@ -89,7 +89,7 @@ def test_without_bubblewrap_a_dockerfile_holds_the_agent(armeval, project, insta
         "FROM docker.io/library/golang:1",
         "ENV GOPATH=/sandbox/home/go",
         "COPY --from=docker.io/library/node:lts-slim /usr/local /usr/local",
-        "RUN npm install --global --allow-scripts=@google/gemini-cli @google/gemini-cli",
+        "RUN npm install -g --allow-scripts=@google/gemini-cli @google/gemini-cli",
     ]
     assert "guidance:worktree+guidance:bridge" in said.out
 

@@ -10,7 +10,9 @@ from pytest_armeval.errors import NotRun, TrialError, UsageError
 from pytest_armeval.judging import prompt
 from pytest_armeval.judging.calibration import rank_references
 from pytest_armeval.judging.panel import DEFAULT_MODELS, Panel, judge_endpoints
+from pytest_armeval.models.catalog import locate
 from pytest_armeval.models.models import Models
+from pytest_armeval.models.prices import tariff_of
 from pytest_armeval.models.usage import TrialUsage
 from pytest_armeval.records import Action, Endpoint, Reply
 from tests.support.provider import verdict
@@ -220,9 +222,8 @@ def test_no_choice_of_judge_is_a_usage_error(settings, cells):
 @pytest.mark.parametrize("name", DEFAULT_MODELS)
 def test_each_default_judge_is_in_the_price_table(name):
     [judge], _ = judge_endpoints(Settings(judge_provider=name), [])
-    models = Models(concurrency=1, budget=1)
-    assert models.provider(judge) == name
-    assert models.price(judge).output > 0
+    assert locate(judge)[0] == name
+    assert tariff_of(judge).price.output > 0
 
 
 def fooled_by(*numbers):

@@ -8,15 +8,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pytest_armeval.models import prices
 from pytest_armeval.models import reading as reading_module
-from pytest_armeval.models import tokens as tokens_module
+from pytest_armeval.models.prices import Tokens
 from pytest_armeval.models.reading import Reading
 from pytest_armeval.models.routes import Route
-from pytest_armeval.models.tokens import Tokens
 
 # Every word that the reader looks for.
 WORDS = st.sampled_from(
-    sorted(set(re.findall(r'"([\w.]+)"', getsource(reading_module) + getsource(tokens_module))))
+    sorted(set(re.findall(r'"([\w.]+)"', getsource(reading_module) + getsource(prices))))
 )
 VALUES = st.recursive(
     st.none() | st.integers() | st.floats() | WORDS,

@@ -9,8 +9,7 @@ import pytest
 
 from pytest_armeval.config.options import Price
 from pytest_armeval.errors import TrialError, UsageError
-from pytest_armeval.models.prices import tariff_of
-from pytest_armeval.models.tokens import Tokens
+from pytest_armeval.models.prices import Tokens, tariff_of
 from pytest_armeval.models.usage import TrialUsage
 from pytest_armeval.records import Endpoint, Tool, ToolCall, Usage
 from tests.support.calls import call_to, outcome
@@ -138,8 +137,8 @@ def test_a_long_prompt_pays_the_higher_tier():
 
 
 def test_a_price_is_not_borrowed_from_another_provider(models):
-    assert models.price(Endpoint(CLAUDE)) == Price(3, 15, 0.3)
-    assert models.price(Endpoint("openai/claude-sonnet-4-6")) is None
+    assert tariff_of(Endpoint(CLAUDE)).price == Price(3, 15, 0.3)
+    assert tariff_of(Endpoint("openai/claude-sonnet-4-6")).price is None
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_armeval.config.settings import Settings
+from pytest_armeval.records import Reply
 from pytest_armeval.tasks.mining import messages, prompts
 from pytest_armeval.tasks.mining.cases import new_cases, title_of
 from pytest_armeval.tasks.mining.changes import Change
@@ -47,7 +48,7 @@ def prompt_of(tmp_path):
         prompts.check_tests(parts)
         if reply:
             prompts.rewriting_request(last.message, parts)
-            return prompts.from_reply(reply, parts, interface)
+            return prompts.from_reply(Reply(reply, {}), parts, interface)
         return prompts.from_message(last.message, parts, interface, new_cases(parts.tests, passed))
 
     return make

@@ -5,11 +5,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from pytest_armeval.agents.programs.log import Log
-from pytest_armeval.agents.programs.profile import SERVER, SYSTEM_FILE, Invocation, Launch, Program
+from pytest_armeval.agents.programs.profile import (
+    SERVER,
+    SYSTEM_FILE,
+    CommandLine,
+    Program,
+    ProgramStart,
+)
 from pytest_armeval.agents.programs.steps import Outcome, Step, json_lines
 
 
-def _launch(run: Invocation) -> Launch:
+def _launch(run: ProgramStart) -> CommandLine:
     servers = {SERVER: {"type": "http", **run.mcp, "alwaysLoad": True}} if run.has_tools else {}
     arguments = [
         *("--print", "--output-format=stream-json", "--verbose", f"--model={run.model}"),
@@ -31,7 +37,7 @@ def _launch(run: Invocation) -> Launch:
     if run.reasoning_effort:
         # It would drop the setting for a model that it does not know.
         env["CLAUDE_CODE_ALWAYS_ENABLE_EFFORT"] = "1"
-    return Launch(arguments, env, {".agent/mcp.json": json.dumps({"mcpServers": servers})})
+    return CommandLine(arguments, env, {".agent/mcp.json": json.dumps({"mcpServers": servers})})
 
 
 def _read(event: Any, log: Log) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from pytest_armeval.agents.programs.log import Log
-from pytest_armeval.agents.programs.profile import SERVER, Invocation, Launch, Program
+from pytest_armeval.agents.programs.profile import SERVER, CommandLine, Program, ProgramStart
 from pytest_armeval.agents.programs.steps import Outcome, Step, json_lines
 
 # On the command line, as the repository's .codex/config.toml outranks the one in the home.
@@ -39,7 +39,7 @@ omit_tools_from = ["deferred"]
 """
 
 
-def _launch(run: Invocation) -> Launch:
+def _launch(run: ProgramStart) -> CommandLine:
     # A JSON string is a TOML string.
     config = _CONFIG.format(url=run.url, workspace=json.dumps(run.workspace, ensure_ascii=False))
     fixed = {**_FIXED, "model_reasoning_effort": run.reasoning_effort}
@@ -50,7 +50,7 @@ def _launch(run: Invocation) -> Launch:
         *(f"--config={key}={json.dumps(value)}" for key, value in fixed.items() if value),
         *("--json", "--skip-git-repo-check", f"--model={run.model}", "-"),
     ]
-    return Launch(arguments, {"GATEWAY_TOKEN": run.token}, {".codex/config.toml": config})
+    return CommandLine(arguments, {"GATEWAY_TOKEN": run.token}, {".codex/config.toml": config})
 
 
 def _read(event: Any, log: Log) -> None:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from pytest_armeval.agents.programs.log import Log
-from pytest_armeval.agents.programs.profile import SERVER, Invocation, Launch, Program
+from pytest_armeval.agents.programs.profile import SERVER, CommandLine, Program, ProgramStart
 from pytest_armeval.agents.programs.steps import Outcome, Step, json_lines
 
 
-def _launch(run: Invocation) -> Launch:
+def _launch(run: ProgramStart) -> CommandLine:
     servers = {SERVER: {"type": "http", **run.mcp, "tools": ["*"]}} if run.has_tools else {}
     arguments = [
         *("--output-format=json", "--allow-all", "--no-ask-user"),
@@ -26,7 +26,9 @@ def _launch(run: Invocation) -> Launch:
         "COPILOT_PROVIDER_BASE_URL": run.url if anthropic else f"{run.url}/v1",
         "COPILOT_PROVIDER_API_KEY": run.token,
     }
-    return Launch(arguments, env, {".copilot/mcp-config.json": json.dumps({"mcpServers": servers})})
+    return CommandLine(
+        arguments, env, {".copilot/mcp-config.json": json.dumps({"mcpServers": servers})}
+    )
 
 
 def _read(event: Any, log: Log) -> None:

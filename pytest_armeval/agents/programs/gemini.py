@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from pytest_armeval.agents.programs.log import Log
-from pytest_armeval.agents.programs.profile import SERVER, Invocation, Launch, Program
+from pytest_armeval.agents.programs.profile import SERVER, CommandLine, Program, ProgramStart
 from pytest_armeval.agents.programs.steps import Outcome, Step, json_lines
 
 # How the text for the model ends, once a command has. It names an exit code only if that is not 0.
 _END = re.compile(r"(\\n(?:Exit Code|Signal): -?\w+)?(?:\\nBackground [^\\]+)?\\nProcess Group")
 
 
-def _launch(run: Invocation) -> Launch:
+def _launch(run: ProgramStart) -> CommandLine:
     settings = {
         "security": {"auth": {"selectedType": "gemini-api-key"}},
         "privacy": {"usageStatisticsEnabled": False},
@@ -34,7 +34,7 @@ def _launch(run: Invocation) -> Launch:
         # Otherwise it starts twice, to enlarge its heap.
         "GEMINI_CLI_NO_RELAUNCH": "true",
     }
-    return Launch(arguments, env, {".gemini/settings.json": json.dumps(settings)})
+    return CommandLine(arguments, env, {".gemini/settings.json": json.dumps(settings)})
 
 
 def _quote(text: str) -> str:

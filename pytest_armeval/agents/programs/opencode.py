@@ -7,7 +7,13 @@ from contextlib import closing, suppress
 from typing import Any
 
 from pytest_armeval.agents.programs.log import Log
-from pytest_armeval.agents.programs.profile import SERVER, SYSTEM_FILE, Invocation, Launch, Program
+from pytest_armeval.agents.programs.profile import (
+    SERVER,
+    SYSTEM_FILE,
+    CommandLine,
+    Program,
+    ProgramStart,
+)
 from pytest_armeval.agents.programs.steps import Step, events_in
 from pytest_armeval.workspace.workspace import Workspace
 
@@ -20,7 +26,7 @@ _PROVIDERS = {
 }
 
 
-def _launch(run: Invocation) -> Launch:
+def _launch(run: ProgramStart) -> CommandLine:
     name, package, version = _PROVIDERS[run.wire]
     options = {"baseURL": f"{run.url}/{version}", "apiKey": run.token}
     model = {"options": _effort(run.wire, run.reasoning_effort)} if run.reasoning_effort else {}
@@ -37,7 +43,7 @@ def _launch(run: Invocation) -> Launch:
         "--continue" if run.resume else "--title=task",
     ]
     env = {f"OPENCODE_DISABLE_{x}": "1" for x in ("MODELS_FETCH", "AUTOUPDATE", "LSP_DOWNLOAD")}
-    return Launch(arguments, env, {".config/opencode/opencode.json": json.dumps(config)})
+    return CommandLine(arguments, env, {".config/opencode/opencode.json": json.dumps(config)})
 
 
 def _effort(wire: str, effort: str) -> dict[str, object]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from pytest_armeval.agents.programs.log import Log
 from pytest_armeval.agents.programs.steps import StepReader
-from pytest_armeval.records import Wire
+from pytest_armeval.records import GatewayPass, Wire
 from pytest_armeval.workspace.workspace import Workspace
 
 # Where the runner writes the arm's system text, unless a program has a file of its own for that.
@@ -16,14 +16,11 @@ SERVER = "tools"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Invocation:
+class ProgramStart(GatewayPass):
     """What one start of the program needs. Paths and URLs are as the program sees them."""
 
-    model: str
     wire: Wire
     url: str
-    token: str
-    subscription: bool
     home: str
     workspace: str
     reasoning_effort: str | None
@@ -38,7 +35,7 @@ class Invocation:
 
 
 @dataclass(frozen=True)
-class Launch:
+class CommandLine:
     """`files` are written under the scratch home first. The prompt comes on stdin."""
 
     arguments: Sequence[str]
@@ -62,7 +59,7 @@ class Program:
     settings_files: tuple[str, ...]
     efforts: tuple[str, ...] | None
     skills: str
-    launch: Callable[[Invocation], Launch]
+    launch: Callable[[ProgramStart], CommandLine]
     read: Callable[[Any, Log], None]
     sessions: Callable[[Workspace], Iterable[Iterable[Any]]]
     steps_in: StepReader
@@ -73,4 +70,4 @@ class Program:
 
     @property
     def install(self) -> str:
-        return f"npm install --global --allow-scripts={self.package} {self.package}"
+        return f"npm install -g --allow-scripts={self.package} {self.package}"

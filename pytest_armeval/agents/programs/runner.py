@@ -6,29 +6,27 @@ from functools import partial
 from pathlib import Path
 
 from pytest_armeval.agents.harness import Briefing, Harness, Preflight
-from pytest_armeval.agents.home import install, skill_files
 from pytest_armeval.agents.programs.log import Log
-from pytest_armeval.agents.programs.profile import Invocation, Launch, Program
+from pytest_armeval.agents.programs.profile import CommandLine, Program, ProgramStart
 from pytest_armeval.agents.programs.steps import Step, events_in, missing, steps_of
+from pytest_armeval.agents.skills import skill_files
 from pytest_armeval.errors import LimitReached, TrialError, UsageError
 from pytest_armeval.models.catalog import calls_tools
 from pytest_armeval.models.failures import Cause, ProviderError
-from pytest_armeval.records import Endpoint, File
-from pytest_armeval.workspace.sandbox import Result, Sandbox
+from pytest_armeval.records import Endpoint, File, from_fields
+from pytest_armeval.workspace.sandbox import Result
 
 OUTPUT_LIMIT = 128 << 20
 
 
 def harness_of(program: Program) -> Harness:
-    return Harness(
-        name=program.name,
+    return from_fields(
+        Harness,
+        program,
         start=partial(Session, program),
         check=partial(_check, program),
         uses_gateway=True,
-        takes_subscription=program.takes_subscription,
         records_actions=lambda _: True,
-        loads=program.loads,
-        settings_files=program.settings_files,
     )
 
 
@@ -42,24 +40,19 @@ def _check(program: Program, preflight: Preflight) -> str:
         )
     sandbox = preflight.sandbox()
     sandbox.check_gateway()
-    version = _version(program, sandbox)
+    result = sandbox.run([program.executable, "--version"])
+    if not (result.ok and (version := re.search(r"\d+\.\d+[\w.+-]*\w", result.stdout))):
+        problem = "is not installed" if result.exit_code == 127 else "does not start"
+        place = "in the image" if sandbox.name == "container" else "on PATH"
+        raise UsageError(
+            f"harness {program.name}: {program.executable} {problem} {place} ({result.gist}); "
+            f"install it there with: {program.install}"
+        )
     if program.needs_ripgrep and not sandbox.which("rg"):
         raise UsageError(
             f"harness {program.name} needs rg in the sandbox; install it with: apt install ripgrep"
         )
-    return version
-
-
-def _version(program: Program, sandbox: Sandbox) -> str:
-    result = sandbox.run([program.executable, "--version"])
-    if result.ok and (version := re.search(r"\d+\.\d+[\w.+-]*\w", result.stdout)):
-        return version[0]
-    problem = "is not installed" if result.exit_code == 127 else "does not start"
-    place = "in the image" if sandbox.name == "container" else "on PATH"
-    raise UsageError(
-        f"harness {program.name}: {program.executable} {problem} {place} ({result.gist}); "
-        f"install it there with: {program.install}"
-    )
+    return version[0]
 
 
 class Session:
@@ -81,17 +74,15 @@ class Session:
             briefing.transcript.append({"role": "system", "content": briefing.system})
             text = program.quote(briefing.system)
             files.append(File(program.system_file, text.encode(errors="replace")))
-        install(self._workspace, files)
+        self._workspace.install(files)
 
     def __call__(self, prompt: str) -> str:
         program, briefing, workspace = self._program, self._briefing, self._workspace
         granted = briefing.line.gateway()
-        run = Invocation(
-            model=granted.model,
+        run = ProgramStart(
+            **vars(granted),
             wire=granted.choose(program.wires),
             url=workspace.gateway_url,
-            token=granted.token,
-            subscription=granted.subscription,
             home=workspace.inside_home,
             workspace=workspace.inside,
             reasoning_effort=briefing.cell.reasoning_effort,
@@ -126,10 +117,10 @@ class Session:
             steps += missing(others, steps, top)
         self._briefing.actions[:] = [action for step in steps for action in step.actions(top)]
 
-    def _run(self, launch: Launch, prompt: str, socket: str, log: Log) -> Result:
+    def _run(self, launch: CommandLine, prompt: str, socket: str, log: Log) -> Result:
         workspace = self._workspace
         files = [File(path, text.encode(errors="replace")) for path, text in launch.files.items()]
-        install(workspace, files)
+        workspace.install(files)
         # A file outlasts a program that is killed, and an open one cannot be swapped for a link.
         handle, name = tempfile.mkstemp(prefix=".output-", dir=workspace.home)
         with open(handle, "rb") as output:

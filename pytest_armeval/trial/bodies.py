@@ -1,7 +1,9 @@
-"""What a question does as a trial, where a test would have its own code."""
+"""What a question or a task folder does as a trial, where a test would have its own code."""
 
 from pytest_armeval.agents.guidance import paragraphs
 from pytest_armeval.tasks.checks import failed_check
+from pytest_armeval.tasks.folders import TaskFolder
+from pytest_armeval.tasks.grading import grade
 from pytest_armeval.tasks.questions import Question
 from pytest_armeval.tasks.replies import without_thinking
 from pytest_armeval.trial.trial import ActiveTrial
@@ -10,7 +12,9 @@ from pytest_armeval.trial.trial import ActiveTrial
 def ask(question: Question, trial: ActiveTrial) -> None:
     trial.history = question.history
     if question.files and not trial.stored:
-        _give_files(question, trial)
+        # They may lie where the workspace hides the suite, so they are no part of its commit.
+        trial.workspace.install(question.files, home=False)
+        trial.workspace.checkout.mark()
     prompts = (question.prompt, *question.follow_ups)
     *_, last = [trial.agent.run(prompt) for prompt in prompts]
     if reason := failed_check(question, last.text):
@@ -19,15 +23,6 @@ def ask(question: Question, trial: ActiveTrial) -> None:
         # Earlier answers are left out: they are the arm's, and only the last one is scored.
         asked = paragraphs(*(f"{m['role']}: {m['content']}" for m in question.history), *prompts)
         _judge(question, trial, asked, without_thinking(last.text))
-
-
-def _give_files(question: Question, trial: ActiveTrial) -> None:
-    """They may lie where the workspace hides the suite, so they are no part of its commit."""
-    workspace = trial.workspace
-    for file in question.files:
-        workspace.write(file.path, file.content)
-        (workspace.path / file.path).chmod(0o755 if file.executable else 0o644)
-    workspace.checkout.mark()
 
 
 def _judge(question: Question, trial: ActiveTrial, asked: str, answer: str) -> None:
@@ -45,3 +40,19 @@ def _judge(question: Question, trial: ActiveTrial, asked: str, answer: str) -> N
     if not reference and topics and trial.context.plan.settings.grounded_from_topics:
         reference = trial.context.controller.docs_for(" ".join(topics)) or None
     trial.judge.score(answer, reference, question=asked, topics=topics)
+
+
+def solve(folder: TaskFolder, trial: ActiveTrial) -> None:
+    answer = trial.agent.run(folder.prompt)
+    diff = trial.freeze_diff()
+    # Stored answers have passed the grader already, on their way to the judge.
+    if folder.grader and not trial.stored:
+        # An agent that used most of its time must not leave the grader without any.
+        trial.client.meter.renew_timeout()
+        graded = grade(folder, trial.workspace)
+        trial.output, trial.restored = graded.output, graded.restored
+        if not graded.passed:
+            trial.set_status("failed", graded.reason or "the grader failed")
+            return
+    if trial.task.uses_judge:
+        trial.judge.score(answer, folder.reference, folder.rubric, diff=diff)
