@@ -6,13 +6,12 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any, NamedTuple, cast
 
 import zstandard
 
 from pytest_armeval.agents.programs import claude, codex
 from pytest_armeval.agents.programs.steps import Outcome, Step, steps_of
-from pytest_armeval.audit.events import Origin, is_running, origin_of
 from pytest_armeval.records import Action
 
 MAX_LINE_MEGABYTES = 8
@@ -23,6 +22,7 @@ CUT = "cut short"
 UNREADABLE = "unreadable"
 # A resumed session starts with a snapshot for each earlier prompt.
 _HEAD_EVENTS = 5000
+_CODEX_TYPES = ("session_meta", "turn_context", "response_item", "event_msg", "thread.started")
 
 
 @dataclass(frozen=True)
@@ -127,3 +127,38 @@ def _lines(file: IO[str], faults: set[str]) -> Iterator[str]:
         while line and not line.endswith("\n"):
             line = file.readline(limit)
         yield ""
+
+
+class Origin(NamedTuple):
+    """`parent` is the session that started this one as a subagent."""
+
+    cwd: object = None
+    id: object = None
+    parent: object = None
+
+
+def origin_of(event: Any) -> Origin | None:
+    """What an event tells of its session. None if it is no event of either program."""
+    match event:
+        case {"type": "session_meta", "payload": dict(meta)}:
+            match meta.get("source"):
+                case {"subagent": {"thread_spawn": {"parent_thread_id": parent}}}:
+                    return Origin(meta.get("cwd"), meta.get("id"), parent)
+            return Origin(meta.get("cwd"), meta.get("id"), meta.get("parent_thread_id"))
+        case {"isSidechain": True, "agentId": agent, "sessionId": parent}:
+            return Origin(event.get("cwd"), agent, parent)
+        case {"type": "user" | "assistant", "message": _} | {"type": "system", "subtype": _}:
+            return Origin(event.get("cwd"), event.get("sessionId"))
+        case {"type": str(kind)} if kind in _CODEX_TYPES or kind.startswith(("item.", "turn.")):
+            return Origin()
+    return None
+
+
+def is_running(event: Any) -> bool | None:
+    """In printed output: True for the event that opens a turn, False for the one that ends it."""
+    match event:
+        case {"type": "system", "subtype": "init"} | {"type": "turn.started"}:
+            return True
+        case {"type": "result" | "turn.completed" | "turn.failed"}:
+            return False
+    return None

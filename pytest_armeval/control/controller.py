@@ -105,9 +105,7 @@ class Controller:
         work = self.work = prepare(builder, models, self.folder, collected, given.dry)
         if work.begun:
             self.dispatcher = Dispatcher(builder, work, self.folder)
-            self.trials = RunningTrials(
-                builder, work, self.dispatcher, models, self._pinner, given.stop_after
-            )
+            self.trials = RunningTrials(self.dispatcher, models, self._pinner, given.stop_after)
 
     def _store_spend(self, spend: Spend) -> None:
         if self.dispatcher:

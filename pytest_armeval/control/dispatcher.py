@@ -3,8 +3,7 @@
 import threading
 from dataclasses import replace
 
-from pytest_armeval.control.ablation import AblationDeliveryCheck
-from pytest_armeval.control.delivery import DeliveryCheck
+from pytest_armeval.control.delivery import AblationDeliveryCheck, DeliveryCheck
 from pytest_armeval.control.preparation import Work
 from pytest_armeval.control.scheduler import RunState, Skip, Step, decide, mixed_blocks
 from pytest_armeval.errors import NotRun
@@ -23,7 +22,8 @@ class Dispatcher:
 
     def __init__(self, builder: ScheduleBuilder, work: Work, folder: RunFolder) -> None:
         plan, schedule, stored = builder.plan, work.schedule, work.stored
-        self._plan, self._work, self.folder, self._stored = plan, work, folder, stored
+        self.builder, self.work, self.folder = builder, work, folder
+        self._plan, self._stored = plan, stored
         self.delivery = (
             AblationDeliveryCheck(builder, schedule, plan.ablation)
             if plan.ablation
@@ -121,8 +121,8 @@ class Dispatcher:
             spend = self.folder.spend(history=())
             return Run(
                 plan=self._plan,
-                schedule=self._work.schedule,
-                trials=tuple(filter(None, map(self._latest, self._work.schedule.trials))),
+                schedule=self.work.schedule,
+                trials=tuple(filter(None, map(self._latest, self.work.schedule.trials))),
                 ending=replace(self.ending, undelivered=self.delivery.undelivered()),
                 paid_usd=spend.paid_usd,
                 charged_usd=spend.charged_usd,
@@ -130,7 +130,7 @@ class Dispatcher:
 
     def _state(self) -> RunState:
         return RunState(
-            blocks=self._work.blocks,
+            blocks=self.work.blocks,
             left_out=self._left_out,
             stored=self._stored,
             results=self.results,
@@ -142,8 +142,8 @@ class Dispatcher:
         )
 
     def _left_out(self, key: TrialKey) -> str | None:
-        if key in self._work.needless:
-            return self._work.needless[key]
+        if key in self.work.needless:
+            return self.work.needless[key]
         if self.delivery.given_up(key):
             return "the arm does not reach the model in this cell"
         if self._early_stopping and self._early_stopping.unneeded(key):

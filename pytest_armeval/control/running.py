@@ -8,11 +8,9 @@ from typing import TYPE_CHECKING
 from pytest_armeval.arms.parse import Pinner
 from pytest_armeval.control.dispatcher import Dispatcher
 from pytest_armeval.control.meter import Meter
-from pytest_armeval.control.preparation import Work
 from pytest_armeval.control.scheduler import Step
 from pytest_armeval.errors import NotRun
 from pytest_armeval.models.models import Models
-from pytest_armeval.planning.schedule import ScheduleBuilder
 from pytest_armeval.protocol import Admission
 from pytest_armeval.records import Details, Trial, TrialKey, map_text
 from pytest_armeval.workspace.factory import Once
@@ -34,17 +32,11 @@ class RunningTrials:
     """
 
     def __init__(
-        self,
-        builder: ScheduleBuilder,
-        work: Work,
-        dispatcher: Dispatcher,
-        models: Models,
-        pinner: Pinner,
-        stop_after: int,
+        self, dispatcher: Dispatcher, models: Models, pinner: Pinner, stop_after: int
     ) -> None:
-        self._builder, self._plan, self._work = builder, builder.plan, work
+        self._builder, self._work = dispatcher.builder, dispatcher.work
         self._dispatcher, self._models, self._pinner = dispatcher, models, pinner
-        self._tasks = {task.id: task for task in work.schedule.tasks}
+        self._plan, self._tasks = self._builder.plan, {t.id: t for t in self._work.schedule.tasks}
         self._gateway = Once(self._open_gateway)
         self._meters: dict[TrialKey, Meter] = {}
         self._workers: dict[TrialKey, str] = {}

@@ -1,7 +1,7 @@
 """Turns tests, question files and task folders into trials, and has them scheduled."""
 
 import os
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,10 +15,10 @@ from pytest_armeval.pytest_side.functions import TestTasks, code_digest, read_ma
 from pytest_armeval.pytest_side.items import (
     ENTRY,
     Body,
-    CheckItem,
+    DataItem,
     ItemInfo,
+    Reader,
     TaskFile,
-    TrialItem,
     TrialParams,
     check_judge,
     check_task,
@@ -114,12 +114,7 @@ class Collection:
             config.hook.pytest_deselected(items=dropped)
         items[:] = kept
 
-    def _task_file(
-        self,
-        parent: pytest.Collector,
-        path: Path,
-        read: Callable[[TaskFile], Iterator[pytest.Item]],
-    ) -> TaskFile:
+    def _task_file(self, parent: pytest.Collector, path: Path, read: Reader) -> TaskFile:
         def items(node: TaskFile) -> list[pytest.Item]:
             try:
                 return [*read(node)]
@@ -138,7 +133,7 @@ class Collection:
     def _schedule(self, config: pytest.Config, items: list[pytest.Item]) -> list[pytest.Item]:
         settings = self._plan.settings
         if settings.check:
-            items = [item for item in items if isinstance(item, CheckItem)]
+            items = [item for item in items if ENTRY in item.stash and item.stash[ENTRY].check]
         entries = {item: item.stash[ENTRY] for item in items if ENTRY in item.stash}
         trials = {entry.key: item for item, entry in entries.items() if entry.key}
         selected = {entry.task.id: entry.task for entry in entries.values()}
@@ -174,12 +169,13 @@ class Collection:
     def _among_evals(self, path: Path) -> bool:
         return path.is_relative_to(self._plan.settings.eval_dir)
 
-    def _trial_items(
-        self, node: TaskFile, task: Task, name: str, body: Body
-    ) -> Iterator[pytest.Item]:
-        for params in trial_params(self._plan, task.repeats):
-            item = TrialItem.from_parent(node, name=f"{name}[{params.label}]", body=body)
-            yield self._enter(item, ItemInfo(task, params.key(task.id)))
+    def _item(self, node: TaskFile, name: str, entry: ItemInfo) -> pytest.Item:
+        return self._enter(DataItem.from_parent(node, name=name), entry)
+
+    def _trials(self, node: TaskFile, task: Task, name: str, body: Body) -> Iterator[pytest.Item]:
+        for each in trial_params(self._plan, task.repeats):
+            entry = ItemInfo(task, each.key(task.id), body=body)
+            yield self._item(node, f"{name}[{each.label}]", entry)
 
     def _question_items(self, node: TaskFile) -> Iterator[pytest.Item]:
         settings = self._plan.settings
@@ -192,12 +188,10 @@ class Collection:
                 if question.files:
                     self._check_sees_files(question.task)
                 name = question.task.id.partition("::")[2]
-                yield from self._trial_items(node, question.task, name, partial(ask, question))
+                yield from self._trials(node, question.task, name, partial(ask, question))
         elif settings.judge:
-            item = CheckItem.from_parent(
-                node, name="judge", check=lambda: check_judge(self.context, file.questions)
-            )
-            yield self._enter(item, ItemInfo(file.questions[0].task))
+            check = partial(check_judge, file.questions)
+            yield self._item(node, "judge", ItemInfo(file.questions[0].task, check=check))
 
     def _check_sees_files(self, task: Task) -> None:
         for cell in self._plan.cells:
@@ -212,12 +206,9 @@ class Collection:
         self._files.update(folder.paths)
         name = folder.folder.name
         if not self._plan.settings.check:
-            yield from self._trial_items(node, folder.task, name, partial(solve, folder))
+            yield from self._trials(node, folder.task, name, partial(solve, folder))
             return
         for arm in self._plan.arms:
-            item = CheckItem.from_parent(
-                node,
-                name=f"{name}[{arm.name}]",
-                check=partial(lambda arm: check_task(self.context, folder, arm), arm.name),
-            )
-            yield self._enter(item, ItemInfo(replace(folder.task, uses_judge=False)))
+            check = partial(check_task, folder, arm.name)
+            entry = ItemInfo(replace(folder.task, uses_judge=False), check=check)
+            yield self._item(node, f"{name}[{arm.name}]", entry)

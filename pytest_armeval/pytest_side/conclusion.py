@@ -17,10 +17,9 @@ from pytest_armeval.pytest_side.progress import Progress
 from pytest_armeval.records import Run
 from pytest_armeval.report.ablation import propose
 from pytest_armeval.report.formats import wanted_copies, write_reports
-from pytest_armeval.report.junit import rule_cases
 from pytest_armeval.report.model import Report
 from pytest_armeval.report.terminal import summary_lines
-from pytest_armeval.text import plain
+from pytest_armeval.text import one_line, plain
 
 if TYPE_CHECKING:
     from pytest_armeval.pytest_side.outcomes import Outcomes
@@ -188,8 +187,8 @@ class Conclusion:
     def _log_gate(self, report: Report) -> None:
         """The gate as a test, so that a JUnit dashboard and pytest's last line agree with it."""
         junit = self._config.getoption("xmlpath", None)
-        for case in rule_cases(report) if junit else ():
-            self._log_case(f"{RULES}{case.name}", case.message if case.failed else None)
+        for rule in report.rules if junit else ():
+            self._log_case(RULES + one_line(rule.id), rule.failure)
         # Under all-pass, the trials that failed say it all.
         if junit or report.gate.name != "all-pass":
             self._log_case(GATE, plain(report.gate.message) if report.exit_code else None)

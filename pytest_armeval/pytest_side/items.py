@@ -18,6 +18,7 @@ from pytest_armeval.trial.context import WorkerContext
 from pytest_armeval.trial.trial import ActiveTrial
 
 Body = Callable[[ActiveTrial], None]
+Reader = Callable[["TaskFile"], Iterable[pytest.Item]]
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,16 @@ class TrialParams:
 
 @dataclass(frozen=True)
 class ItemInfo:
-    """What an item stands for. A check has a task but no key."""
+    """What an item stands for: a trial, which has a `key`, or a `check` of --armeval-check.
+
+    A question or task folder has a `body`, where a test has its own code.
+    """
 
     task: Task
     key: TrialKey | None = None
     protect: tuple[str, ...] | None = None
+    body: Body | None = None
+    check: Callable[[WorkerContext], str | None] | None = None
 
 
 ENTRY = pytest.StashKey[ItemInfo]()
@@ -63,9 +69,7 @@ def _label(text: str) -> str:
 class TaskFile(pytest.File):
     """The collector of a question file or of a task folder's task.yaml."""
 
-    def __init__(
-        self, *, items: Callable[["TaskFile"], Iterable[pytest.Item]], **rest: Any
-    ) -> None:
+    def __init__(self, *, items: Reader, **rest: Any) -> None:
         super().__init__(**rest)
         self._items = items
 
@@ -76,6 +80,9 @@ class TaskFile(pytest.File):
 class DataItem(pytest.Item):
     """An item with no code of the user's, and so with no traceback to show."""
 
+    def runtest(self) -> None:
+        """The Outcomes plugin runs its `body` or its `check`."""
+
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         if isinstance(excinfo.value, ArmevalError | pytest.fail.Exception):
             return str(excinfo.value)
@@ -85,30 +92,7 @@ class DataItem(pytest.Item):
         return self.path, 0, self.name
 
 
-class TrialItem(DataItem):
-    """A trial of a question or a task folder. The Outcomes plugin runs its `body`."""
-
-    def __init__(self, *, body: Body, **rest: Any) -> None:
-        super().__init__(**rest)
-        self.body = body
-
-    def runtest(self) -> None:
-        pass
-
-
-class CheckItem(DataItem):
-    """One check of --armeval-check: of a task folder under an arm, or of the judge."""
-
-    def __init__(self, *, check: Callable[[], str | None], **rest: Any) -> None:
-        super().__init__(**rest)
-        self._check = check
-
-    def runtest(self) -> None:
-        if finding := self._check():
-            self.user_properties.append(("armeval_check", finding))
-
-
-def check_task(context: WorkerContext, folder: TaskFolder, arm: str) -> None:
+def check_task(folder: TaskFolder, arm: str, context: WorkerContext) -> None:
     recipe = context.recipe(TrialKey(folder.task.id, arm, cell="", repeat=1))
     assert recipe
 
@@ -117,10 +101,8 @@ def check_task(context: WorkerContext, folder: TaskFolder, arm: str) -> None:
         pytest.fail(f"{folder.task.id}: {problem}")
 
 
-def check_judge(context: WorkerContext, questions: Iterable[Question]) -> str:
-    pairs = [
-        (question.prompt, question.references[0]) for question in questions if question.references
-    ]
+def check_judge(questions: Iterable[Question], context: WorkerContext) -> str:
+    pairs = [(each.prompt, each.references[0]) for each in questions if each.references]
     threads = context.plan.settings.concurrency or 8
     calibration = rank_references(context.panel, context.controller.check_judge, pairs, threads)
     if not calibration.passed:

@@ -56,10 +56,8 @@ def open_run(
         copies["junit"] = os.path.expanduser(os.path.expandvars(junit))
     check_writable(copies)
 
-    workspaces, registry = (
-        WorkspaceFactory(settings, loaded.root, scratch),
-        Registry(config.hook, settings),
-    )
+    workspaces = WorkspaceFactory(settings, loaded.root, scratch)
+    registry = Registry(config.hook, settings)
     # No arm's folder may hand the model a question file, whatever that is called.
     named = (*settings.suite_paths, *(str(path) for path in paths if path.is_file()))
     context = Context(

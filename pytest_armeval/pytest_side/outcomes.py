@@ -11,7 +11,7 @@ from pytest_armeval.errors import ArmevalError, NotRun
 from pytest_armeval.pytest_side import private
 from pytest_armeval.pytest_side.collection import Collection
 from pytest_armeval.pytest_side.fixtures import TRIAL
-from pytest_armeval.pytest_side.items import ENTRY, TrialItem
+from pytest_armeval.pytest_side.items import ENTRY, ItemInfo
 from pytest_armeval.pytest_side.signals import deadline
 from pytest_armeval.records import Status, Trial
 from pytest_armeval.text import one_line, plain
@@ -42,20 +42,16 @@ class Outcomes:
                 if not item.get_closest_marker("timeout"):
                     item.add_marker(pytest.mark.timeout(0))
         jobs = {
-            key: partial(self._perform, item)
+            entry.key: partial(self._perform, entry)
             for item in trials
-            if isinstance(item, TrialItem) and item.stash[ENTRY].task.kind == "question"
-            if (key := item.stash[ENTRY].key) and not _may_be_skipped(item)
+            if (entry := item.stash[ENTRY]).key and entry.task.kind == "question"
+            if not _may_be_skipped(item)
         }
         if jobs and self._concurrency:
             # A few more threads than slots, so that a call is waiting whenever a slot frees.
-            limits = {c.name: c.concurrency for c in self._collection.context.plan.cells}
-            slots = {
-                name: min(n or self._concurrency, self._concurrency) for name, n in limits.items()
-            }
-            self._prefetcher = QuestionPrefetcher(
-                jobs, {name: n + n // 4 for name, n in slots.items()}
-            )
+            most, cells = self._concurrency, self._collection.context.plan.cells
+            threads = {cell.name: min(cell.concurrency or most, most) * 5 // 4 for cell in cells}
+            self._prefetcher = QuestionPrefetcher(jobs, threads)
 
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         entry = item.stash.get(ENTRY, None)
@@ -66,9 +62,9 @@ class Outcomes:
             pytest.fail(item.stash[_RESULT].error or "", pytrace=False)
         if _RESULT in item.stash:
             del item.stash[_RESULT]
-        if isinstance(item, TrialItem):
+        if entry.body:
             return
-        trial = item.stash[TRIAL] = self._start(item)
+        trial = item.stash[TRIAL] = self._start(entry)
         with suppress(NotRun):
             trial.begin()
         if trial.result or trial.client.fault:
@@ -76,9 +72,12 @@ class Outcomes:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
+        entry = item.stash.get(ENTRY, None)
         with ExitStack() as during:
-            if isinstance(item, TrialItem) and (key := item.stash[ENTRY].key):
-                item.stash[_RESULT] = self._prefetcher.take(key) or self._perform(item)
+            if entry and entry.key and entry.body:
+                item.stash[_RESULT] = self._prefetcher.take(entry.key) or self._perform(entry)
+            elif entry and entry.check and (finding := entry.check(self._collection.context)):
+                item.user_properties.append(("armeval_check", finding))
             elif trial := item.stash.get(TRIAL, None):
                 trial.client.meter.start_clock()
                 during.enter_context(deadline(trial))
@@ -105,7 +104,7 @@ class Outcomes:
                 report.outcome, report.longrepr = "passed", None
             return report
         if _RESULT not in item.stash and TRIAL not in item.stash and not report.passed:
-            item.stash[TRIAL] = self._start(item)
+            item.stash[TRIAL] = self._start(entry)
         if trial := item.stash.get(TRIAL, None):
             if expected and (all_pass or call.when == "setup"):
                 trial.set_status("skipped", "it is expected to fail")
@@ -117,16 +116,17 @@ class Outcomes:
                 del item.stash[TRIAL]
         result = item.stash.get(_RESULT, None)
         if result and call.when == "teardown":
-            key = result.key
-            facts = {"task": key.task, "arm": key.arm, "cell": key.cell, "repeat": key.repeat}
-            report.user_properties += [*facts.items(), ("status", result.status)]
+            report.user_properties += [*vars(result.key).items(), ("status", result.status)]
             report.user_properties += [] if result.score is None else [("score", result.score)]
         if call.when == "call" or not report.passed:
             status = (result.status, result.error) if result else trial and trial.status
             assert status
-            self._present(item, report, *status, reused=bool(result and result.reused_from))
+            self._present(item, report, *status)
             _keep_as_text(report)
         return report
+
+    def pytest_sessionfinish(self) -> None:
+        self.close()
 
     def close(self) -> None:
         """After an interrupt, trials are still open. What they paid for is kept."""
@@ -137,29 +137,24 @@ class Outcomes:
             with suppress(NotRun):
                 trial.finish()
 
-    def _start(self, item: pytest.Item) -> ActiveTrial:
-        entry = item.stash[ENTRY]
+    def _start(self, entry: ItemInfo) -> ActiveTrial:
         assert entry.key
         trial = ActiveTrial(self._collection.context, entry.key, entry.protect)
         self._open.add(trial)
         return trial
 
-    def _perform(self, item: TrialItem) -> Trial:
-        trial = self._start(item)
-        result = trial.perform(item.body)
+    def _perform(self, entry: ItemInfo) -> Trial:
+        assert entry.body
+        trial = self._start(entry)
+        result = trial.perform(entry.body)
         self._open.discard(trial)
         return result
 
     def _present(
-        self,
-        item: pytest.Item,
-        report: pytest.TestReport,
-        status: Status,
-        reason: str | None,
-        *,
-        reused: bool,
+        self, item: pytest.Item, report: pytest.TestReport, status: Status, reason: str | None
     ) -> None:
         plan, reason = self._collection.context.plan, one_line(reason or "")
+        reused = _RESULT in item.stash and item.stash[_RESULT].reused_from
         vars(report)["armeval_status"] = status
         if hasattr(report, "wasxfail") and status != "error":
             return

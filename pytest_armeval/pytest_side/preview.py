@@ -1,6 +1,7 @@
 """--armeval-plan: what a run would compare, cost and be able to find."""
 
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from statistics import fmean
 
@@ -15,6 +16,7 @@ from pytest_armeval.planning.schedule import treatment
 from pytest_armeval.records import Arm, Endpoint, Schedule, Task, Trial, TrialKey
 from pytest_armeval.report.ablation import plan_lines
 from pytest_armeval.report.power import reach_lines
+from pytest_armeval.store import Store
 
 DIFF_LINES = 12
 EARLIER_RUNS = 20
@@ -29,11 +31,8 @@ def preview_lines(controller: Controller, work: Work) -> list[str]:
     lines = plan_lines(plan, schedule) if plan.ablation else []
     for arm in () if plan.ablation else plan.arms:
         if arm.name != plan.baseline:
-            lines += [
-                f"{arm.name} against {plan.baseline}:",
-                *_difference(controller, schedule, arm),
-                "",
-            ]
+            title = f"{arm.name} against {plan.baseline}:"
+            lines += [title, *_difference(controller, schedule, arm), ""]
     needless = work.needless
     reused = {key for key, found in work.stored.items() if found.complete}
     keys = [key for key in work.queue if key not in needless and key not in reused]
@@ -43,12 +42,11 @@ def preview_lines(controller: Controller, work: Work) -> list[str]:
     design = f"{len(schedule.tasks)} tasks, {len(plan.arms)} arms, {len(plan.cells)} cell(s)"
     lines.append(f"{design}: {len(keys)} trials to run")
     lines += [f"  {count} more are not needed: {why}" for why, count in free.items()]
-    history = _history(controller)
     least = most = 0.0
     for cell in plan.cells:
         mine = [key for key in keys if key.cell == cell.name]
         if mine:
-            text, cheap, dear = _estimate(controller, schedule, cell, mine, history)
+            text, cheap, dear = _estimate(controller, schedule, cell, mine)
             least, most = least + cheap, most + dear
             lines.append(f"{cell.name}: {text}")
         if len(plan.arms) > 1 and mine and not plan.ablation:
@@ -93,16 +91,14 @@ def _difference(controller: Controller, schedule: Schedule, arm: Arm) -> list[st
     return lines
 
 
-def _history(controller: Controller) -> dict[tuple[str | None, str | None], list[Trial]]:
-    """Trials that earlier runs paid for, by model and harness."""
-    found: dict[tuple[str | None, str | None], list[Trial]] = {}
-    for folder in controller.store.runs()[-EARLIER_RUNS:]:
+def _paid_before(store: Store, cell: Cell) -> Iterator[Trial]:
+    """The trials that recent runs bought with this model and harness."""
+    for folder in store.runs()[-EARLIER_RUNS:]:
         with suppress(UsageError):
-            cells = {cell.name: (cell.model, cell.harness) for cell in folder.plan().cells}
-            for trial in folder.history():
-                if trial.complete and not trial.reused_from:
-                    found.setdefault(cells[trial.key.cell], []).append(trial)
-    return found
+            kinds = {each.name: (each.model, each.harness) for each in folder.plan().cells}
+            alike = {name for name in kinds if kinds[name] == (cell.model, cell.harness)}
+            trials = (t for t in (folder.history() if alike else ()) if t.key.cell in alike)
+            yield from (trial for trial in trials if trial.complete and not trial.reused_from)
 
 
 def _estimate(
@@ -110,7 +106,6 @@ def _estimate(
     schedule: Schedule,
     cell: Cell,
     keys: list[TrialKey],
-    history: dict[tuple[str | None, str | None], list[Trial]],
 ) -> tuple[str, float, float]:
     """The cell's cost and time in words, and the least and the most dollars."""
     tasks = {task.id: task for task in schedule.tasks}
@@ -118,7 +113,9 @@ def _estimate(
     only_questions = all(tasks[key.task].kind == "question" for key in keys)
     at_once = workers or (min(cell.concurrency or calls, calls) if only_questions else 1)
     scale = 1 / min(at_once, len(keys)) / 60
-    if known := [t for t in history.get((cell.model, cell.harness), []) if t.key.task in tasks]:
+    if known := [
+        trial for trial in _paid_before(controller.store, cell) if trial.key.task in tasks
+    ]:
         dollars = len(keys) * fmean(trial.charged_usd for trial in known)
         minutes = len(keys) * fmean(trial.seconds for trial in known) * scale
         text = f"about ${dollars:.2f} and {minutes:.1f} min, from {len(known)} earlier trials"

@@ -70,17 +70,7 @@ def _start_worker(config: pytest.Config, workerinput: dict[str, Any], cleanup: E
     workspaces = WorkspaceFactory(plan.settings, Path(plan.root), scratch)
     registry = Registry(config.hook, plan.settings)
     worker = Worker(workerinput["workerid"], plan, workspaces, registry, connect(channel))
-    config.pluginmanager.register(_WorkerEnd(_run_trials(config, worker, concurrency=0)))
-
-
-class _WorkerEnd:
-    """The plugin that ends a worker's open trials; in a serial run, Conclusion does."""
-
-    def __init__(self, outcomes: Outcomes) -> None:
-        self._outcomes = outcomes
-
-    def pytest_sessionfinish(self) -> None:
-        self._outcomes.close()
+    _run_trials(config, worker, concurrency=0)
 
 
 def _run_trials(config: pytest.Config, worker: Worker, concurrency: int) -> Outcomes:

@@ -10,7 +10,7 @@ from pytest_armeval.analysis.gate import Objection, exit_code, objections
 from pytest_armeval.analysis.metrics import spend
 from pytest_armeval.analysis.results import Results
 from pytest_armeval.config.settings import Cell
-from pytest_armeval.records import Run, Trial, digest
+from pytest_armeval.records import Run, Trial, digest, from_fields
 from pytest_armeval.report.ablation import with_parts
 from pytest_armeval.report.arms import arm_rows
 from pytest_armeval.report.comparisons import comparison_row
@@ -61,10 +61,7 @@ def _build(run: Run) -> Report:
         arms=arm_rows(run),
         cells=tuple(_cell_row(results, cell) for cell in plan.cells),
         judges=tuple(judge.model for judge in schedule.judges),
-        tasks=tuple(
-            TaskRow(**{key: vars(task)[key] for key in TaskRow.__annotations__})
-            for task in schedule.tasks
-        ),
+        tasks=tuple(from_fields(TaskRow, task) for task in schedule.tasks),
         trials=tuple(_trial_row(t, files.get((t.key.task, t.key.arm), ())) for t in results.trials),
         summaries=summaries(results),
         comparisons=tuple(rows["cell"]),
@@ -127,30 +124,10 @@ def _cell_row(results: Results, cell: Cell) -> CellRow:
 
 
 def _trial_row(trial: Trial, arm_files: tuple[str, ...]) -> TrialRow:
-    key = trial.key
-    return TrialRow(
-        task=key.task,
-        arm=key.arm,
-        cell=key.cell,
-        repeat=key.repeat,
-        status=trial.status,
-        score=trial.score,
-        judge_score=trial.judge_score,
-        metrics=trial.metrics,
-        arm_files=arm_files,
-        delivered=trial.delivered,
-        cost_usd=spend(trial),
-        tokens=trial.usage.tokens,
-        turns=trial.usage.calls,
-        seconds=trial.seconds,
-        error=trial.error,
-        reused=trial.reused_from is not None,
-        workspace=trial.workspace,
-        agent_cost_usd=trial.usage.cost_usd,
-        rules=trial.rules,
-        cut_off=trial.cut_off,
-        restored=trial.restored,
-        needed_network=trial.needed_network,
+    usage, reused = trial.usage, trial.reused_from is not None
+    costs = {"cost_usd": spend(trial), "agent_cost_usd": usage.cost_usd, "tokens": usage.tokens}
+    return from_fields(
+        TrialRow, trial.key, trial, **costs, turns=usage.calls, arm_files=arm_files, reused=reused
     )
 
 

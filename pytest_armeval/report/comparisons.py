@@ -20,7 +20,7 @@ from pytest_armeval.analysis.results import Results
 from pytest_armeval.analysis.shortfall import shortfalls
 from pytest_armeval.analysis.verdicts import Finding, Sample, sample
 from pytest_armeval.phrases import amount, count, p_value
-from pytest_armeval.records import Trial
+from pytest_armeval.records import Trial, from_fields
 from pytest_armeval.report.arms import labels
 from pytest_armeval.report.gate import objection_text, orphans_text, problem_text
 from pytest_armeval.report.model import (
@@ -32,11 +32,15 @@ from pytest_armeval.report.model import (
     Side,
     TaskChange,
     TaskCost,
+    Tested,
 )
 from pytest_armeval.report.summaries import rule_counts
 from pytest_armeval.stats.pairs import Pair
 
 _COST_VERDICTS: dict[str, Literal["cheaper", "dearer"]] = {"better": "cheaper", "worse": "dearer"}
+_IDENTICAL = Tested(
+    ci=(0.0, 0.0), p=1.0, p_adjusted=1.0, p_here=1.0, p_here_adjusted=1.0, verdict="identical"
+)
 
 
 def comparison_row(results: Results, each: Compared, objections: Sequence[Objection]) -> Comparison:
@@ -47,28 +51,20 @@ def comparison_row(results: Results, each: Compared, objections: Sequence[Object
     against = [objection_text(results, one) for one in objections if one.compared is each]
     changes = [TaskChange(t, p.delta, *_shown(p)) for t, p in score.pairs.items() if p.delta]
     olds, news = each.contrast.compared()
-    p = None if problem else 1.0
-    row = Comparison(
+    row = from_fields(
+        Comparison,
+        pairing,
+        _tested(seen) if seen or problem else _IDENTICAL,
         cell=pairing.cell,
-        arm=pairing.arm,
-        baseline=pairing.baseline,
-        baseline_cell=pairing.baseline_cell,
         tasks=len(score.pairs),
         missing=sum(results.table.tasks[task].scored for task in extent.tasks) - len(score.pairs),
         delta=score.delta if score.measured else None if problem else 0.0,
-        ci=score.ci if seen else None if problem else (0.0, 0.0),
-        p=score.p if seen else p,
-        p_adjusted=seen.p_adjusted if seen else p,
-        p_here=score.p_here if seen else p,
-        p_here_adjusted=seen.p_here_adjusted if seen else p,
-        verdict=seen.verdict if seen else None if problem else "identical",
         conclusion="",
         passes_gate=not against,
         objection="; ".join(against) or None,
         problem=problem,
         detectable=seen.detectable if seen else None,
         stopped_early=extent.stopped,
-        left_out=pairing.left_out,
         changes=tuple(sorted(changes, key=lambda change: (change.delta, change.task))),
         measures=tuple(_measures(each.contrast)),
         before=_side(olds, score, 0),
@@ -81,6 +77,12 @@ def comparison_row(results: Results, each: Compared, objections: Sequence[Object
     caveats = tuple(f"{text}." for text in _caveats(results, each, row, name))
     verdicts = () if each.problem or pairing.identical else _verdicts(each, row, name)
     return replace(row, conclusion=" ".join((*verdicts, *caveats)), caveats=caveats)
+
+
+def _tested(seen: Finding | None) -> Tested:
+    if not seen:
+        return Tested()
+    return from_fields(Tested, seen, ci=seen.sample.ci, p=seen.sample.p, p_here=seen.sample.p_here)
 
 
 def _shown(pair: Pair) -> list[str]:
@@ -121,12 +123,7 @@ def _rules(each: Compared, olds: Sequence[Trial], news: Sequence[Trial]) -> Iter
             id=rule,
             before=old,
             after=new,
-            ci=found.ci if seen else None,
-            p=found.p if seen else None,
-            p_adjusted=seen.p_adjusted if seen else None,
-            p_here=found.p_here if seen else None,
-            p_here_adjusted=seen.p_here_adjusted if seen else None,
-            verdict=seen.verdict if seen else None,
+            **vars(_tested(seen)),
             state="not-exercised" if not applied else compared if seen else "not-compared",
             counts_before=before[rule],
             counts_after=after[rule],

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from pytest_armeval.phrases import count
-from pytest_armeval.report.findings import Finding, findings, settling, where
+from pytest_armeval.report.findings import Statement, findings, settling, where
 from pytest_armeval.report.model import Comparison, Decision, Reason, Report, Tone
 from pytest_armeval.stats.power import tasks_needed
 
@@ -68,7 +68,7 @@ def _changes(report: Report, rows: Sequence[Comparison]) -> Iterator[tuple[Tone,
                 yield each.tone, Reason(text, each.about, row.cell, row.arm, each.rule)
 
 
-def _sentence(report: Report, row: Comparison, each: Finding) -> str:
+def _sentence(report: Report, row: Comparison, each: Statement) -> str:
     arm, good = report.labels[row.arm], each.tone == "good"
     place = " on these tasks" * ("these tasks" in each.verdict) + f" {where(report, row)}".rstrip()
     if each.about == "cost":

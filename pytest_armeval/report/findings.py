@@ -40,7 +40,7 @@ _WITHHELD = {
 
 
 @dataclass(frozen=True)
-class Finding:
+class Statement:
     """One line of a comparison. `detail` is the interval of the change."""
 
     about: Literal["score", "rule", "cost"]
@@ -55,6 +55,10 @@ class Finding:
     @property
     def reading(self) -> str:
         return f"{self.verdict} ({self.detail})" if self.detail else self.verdict
+
+    @property
+    def row(self) -> list[str]:
+        return [f"kept {self.label}" if self.rule else self.label, self.before, self.after]
 
 
 def title(report: Report, comparison: Comparison) -> str:
@@ -73,7 +77,7 @@ def where(report: Report, comparison: Comparison) -> str:
     return f"in {comparison.cell}" if len(report.cells) > 1 else ""
 
 
-def findings(comparison: Comparison) -> list[Finding]:
+def findings(comparison: Comparison) -> list[Statement]:
     """The score, the cost, and then the rules from the largest drop to those that tell nothing."""
     rules = sorted(
         comparison.rules,
@@ -86,7 +90,7 @@ def findings(comparison: Comparison) -> list[Finding]:
     return [*_score(comparison), *_cost(comparison.cost), *map(_rule, rules)]
 
 
-def _score(row: Comparison) -> Iterator[Finding]:
+def _score(row: Comparison) -> Iterator[Statement]:
     sides = row.before, row.after
     if not row.before.scored:
         return
@@ -97,12 +101,12 @@ def _score(row: Comparison) -> Iterator[Finding]:
         # The interval is more cautious than the tests, and would seem to deny their verdict.
         figures = [row.delta or 0] if tone != "neutral" and row.ci[0] < 0 < row.ci[1] else row.ci
         detail = " to ".join(f"{each * 100:+z.0f}" for each in figures) + " points"
-    yield Finding(
+    yield Statement(
         "score", None, "solved" if pass_fail else "score", old, new, verdict, detail, tone
     )
 
 
-def _cost(cost: CostChange) -> Iterator[Finding]:
+def _cost(cost: CostChange) -> Iterator[Statement]:
     if cost.ratio is None:
         return
     verdict, detail = "no saving" if cost.withheld == "failures" else "no verdict", ""
@@ -117,7 +121,7 @@ def _cost(cost: CostChange) -> Iterator[Finding]:
         detail = "" if _percent(low) == _percent(high) else f"{_percent(low)} to {_percent(high)}"
     label = "cost per trial" if cost.unit == "usd" else "tokens per trial"
     old, new = (_amount(cost, each) for each in (cost.before, cost.after))
-    yield Finding(
+    yield Statement(
         "cost", None, label, old, new, verdict, detail, _TONES.get(cost.verdict, "neutral")
     )
 
@@ -130,7 +134,7 @@ def _amount(cost: CostChange, value: float | None) -> str:
     return dollars(value) if cost.unit == "usd" else f"{value:,.0f}"
 
 
-def _rule(rule: RuleChange) -> Finding:
+def _rule(rule: RuleChange) -> Statement:
     slipped = (rule.after or 0) > (rule.before or 0)
     tone = _TONES.get(rule.verdict, "warn" if slipped else "neutral")
     verdict = _UNTESTED.get(rule.state, _VERDICTS[rule.verdict])
@@ -140,7 +144,7 @@ def _rule(rule: RuleChange) -> Finding:
         total = not (rule.counts_before.broken or rule.counts_after.kept)
         verdict = "now always broken" if total else "slipped, maybe by chance"
     old, new = kept(rule.counts_before), kept(rule.counts_after)
-    return Finding("rule", rule.id, rule.id, old, new, verdict, "", tone)
+    return Statement("rule", rule.id, rule.id, old, new, verdict, "", tone)
 
 
 def kept(counts: RuleCounts) -> str:

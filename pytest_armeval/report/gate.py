@@ -102,10 +102,8 @@ def objection_text(results: Results, objection: Objection) -> str:
             words["rise"] = least_rise(cost.sample)
         if (score := compared.seen.score) and score.sample.ci:
             words["verdict"] = score.verdict
-            words["loss"], words["drop"] = (
-                amount(-score.sample.ci[0]),
-                f"{round(-score.sample.delta * 100, 1):g}",
-            )
+            words["loss"] = amount(-score.sample.ci[0])
+            words["drop"] = f"{round(-score.sample.delta * 100, 1):g}"
     return _OBJECTIONS[objection.cause].format(**words).rstrip(".")
 
 

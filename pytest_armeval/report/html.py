@@ -19,13 +19,15 @@ PAGE_LIMIT = 30_000_000
 _SHARES = (1000, 500_000)
 # Characters of all tasks' prompts, of their references, and of each arm's diffs.
 _HEAD_LIMIT = 2_000_000
+_ASSETS = files(__package__) / "page"
 _SCRIPTS = "dom data address selection marks plots align trials task grid questions ablation page"
 
 
 def render_html(report: Report, details: Callable[[TrialRow], Details]) -> Iterator[str]:
-    style = _asset("page.css")
-    script = "".join(_asset(f"{name}.js") for name in _SCRIPTS.split())
-    yield Template(_asset("page.html")).substitute(
+    names = ("page.html", "page.css", *(f"{name}.js" for name in _SCRIPTS.split()))
+    html, style, *scripts = ((_ASSETS / name).read_text(encoding="utf-8") for name in names)
+    script = "".join(scripts)
+    yield Template(html).substitute(
         style=style,
         style_hash=_hash(style),
         script=script,
@@ -38,10 +40,6 @@ def render_html(report: Report, details: Callable[[TrialRow], Details]) -> Itera
         left -= len(text)
         yield f'<script type="application/json" id="trial-{index}">{text}</script>\n'
     yield "</body>\n</html>\n"
-
-
-def _asset(name: str) -> str:
-    return files(__package__).joinpath("page").joinpath(name).read_text(encoding="utf-8")
 
 
 def _hash(text: str) -> str:

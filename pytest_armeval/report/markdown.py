@@ -62,11 +62,7 @@ def _blocks(report: Report) -> Iterator[str]:
 
 def _comparison(report: Report, comparison: Comparison) -> Iterator[str]:
     yield f"#### {_prose(title(report, comparison))}"
-    rows = [
-        [f"kept {each.label}" if each.rule else each.label, each.before, each.after, each.reading]
-        for each in findings(comparison)
-    ]
-    if rows:
+    if rows := [[*each.row, each.reading] for each in findings(comparison)]:
         yield _table([["", "before", "after", "verdict"], *rows], len(rows))
     yield _prose(footnote(report, comparison))
     parts = []

@@ -6,6 +6,7 @@ from typing import Literal
 from pytest_armeval.config.options import GateName
 from pytest_armeval.config.settings import Settings
 from pytest_armeval.records import RuleOutcome, Status
+from pytest_armeval.text import one_line
 
 Verdict = Literal["better", "worse", "better-here", "worse-here", "inconclusive", "identical"]
 Interval = tuple[float, float]
@@ -108,6 +109,12 @@ class RuleRow:
     says: str | None
     objection: str | None = None
 
+    @property
+    def failure(self) -> str | None:
+        """For its JUnit case, which fails exactly when the gate fails on the rule."""
+        says = f" The guidance says: {self.says}" if self.says else ""
+        return self.objection and one_line(f"{self.objection}.{says}")
+
 
 @dataclass(frozen=True)
 class RuleCounts:
@@ -184,8 +191,20 @@ class Side:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RuleChange:
-    """`before` and `after` are the shares of trials that broke it, and `ci` is for their change.
+class Tested:
+    """What the tests on one metric found. `ci` is the interval of its change."""
+
+    ci: Interval | None = None
+    p: float | None = None
+    p_adjusted: float | None = None
+    p_here: float | None = None
+    p_here_adjusted: float | None = None
+    verdict: Verdict | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuleChange(Tested):
+    """`before` and `after` are the shares of trials that broke it.
 
     It is `not-compared` if only one side is held to it.
     """
@@ -193,12 +212,6 @@ class RuleChange:
     id: str
     before: float | None
     after: float | None
-    ci: Interval | None
-    p: float | None
-    p_adjusted: float | None
-    p_here: float | None
-    p_here_adjusted: float | None
-    verdict: Verdict | None
     state: Literal["tested", "never-broken", "not-exercised", "not-compared"]
     counts_before: RuleCounts
     counts_after: RuleCounts
@@ -246,7 +259,7 @@ class Shortfall:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Comparison:
+class Comparison(Tested):
     """An arm against the baseline in one `cell` or, if that is None, over all of them.
 
     With a `baseline_cell`, it is one cell against another. The figures at the top are the score's.
@@ -265,12 +278,6 @@ class Comparison:
     tasks: int
     missing: int
     delta: float | None
-    ci: Interval | None
-    p: float | None
-    p_adjusted: float | None
-    p_here: float | None
-    p_here_adjusted: float | None
-    verdict: Verdict | None
     conclusion: str
     passes_gate: bool
     objection: str | None = None

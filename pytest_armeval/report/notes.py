@@ -14,16 +14,11 @@ from pytest_armeval.stats.pairs import is_deterministic
 _COMMON = 0.25
 # By the program that lacked the network, the command that fetches what it needs beforehand.
 _SETUPS = {
+    **{name: f"{name} install" for name in ("poetry", "pnpm", "yarn", "bun", "bundle")},
+    **dict.fromkeys(("npm", "npx"), "npm ci"),
     "uv": "uv sync",
-    "poetry": "poetry install",
-    "npm": "npm ci",
-    "npx": "npm ci",
-    "pnpm": "pnpm install",
-    "yarn": "yarn install",
-    "bun": "bun install",
     "cargo": "cargo fetch",
     "go": "go mod download",
-    "bundle": "bundle install",
 }
 
 

@@ -8,7 +8,7 @@ from pytest_armeval.phrases import count, some
 from pytest_armeval.report import tables
 from pytest_armeval.report.ablation import parts_table
 from pytest_armeval.report.findings import findings, footnote, title
-from pytest_armeval.report.model import Comparison, Report, TaskChange
+from pytest_armeval.report.model import Comparison, Report
 from pytest_armeval.report.tables import Table
 from pytest_armeval.text import one_line, plain, shorten
 
@@ -109,7 +109,9 @@ def _comparison(report: Report, comparison: Comparison) -> Iterator[str]:
     yield from _wrap(title(report, comparison))
     yield from _findings(comparison)
     yield from _wrap(footnote(report, comparison), "  ")
-    drops = [_moved(change) for change in comparison.changes if change.delta < 0]
+    drops = [
+        f"{shorten(c.task, 56)} {c.before} -> {c.after}" for c in comparison.changes if c.delta < 0
+    ]
     yield from _listed("down", _first(drops, _NAMED_TASKS))
     rows = zip(comparison.measures, tables.measures(comparison)[1:], strict=True)
     pass_fail = comparison.before.pass_fail and comparison.after.pass_fail
@@ -126,19 +128,12 @@ def _findings(comparison: Comparison) -> Iterator[str]:
     found = findings(comparison)
     many = len(comparison.rules) > _LISTED_RULES
     idle = {r.id for r in comparison.rules if many and r.state in ("never-broken", "not-exercised")}
-    rows = [each for each in found if each.rule not in idle]
-    names = [f"kept {each.label}" if each.rule else each.label for each in rows]
-    table = [[name, each.before, each.after] for name, each in zip(names, rows, strict=True)]
-    readings = ["", *(each.reading for each in rows)]
-    if rows:
-        yield from _columns([["", "before", "after"], *table], readings)
+    if rows := [each for each in found if each.rule not in idle]:
+        table = [["", "before", "after"], *(each.row for each in rows)]
+        yield from _columns(table, ["", *(each.reading for each in rows)])
     for words in sorted({each.verdict for each in found if each.rule in idle}):
         rules = [each.label for each in found if each.rule in idle and each.verdict == words]
         yield from _wrap(f"{count(len(rules), 'rule')} {words}: {some(rules)}")
-
-
-def _moved(change: TaskChange) -> str:
-    return f"{shorten(change.task, 56)} {change.before} -> {change.after}"
 
 
 def _first(items: list[str], most: int) -> list[str]:

@@ -1,5 +1,6 @@
 """What a design could find. `level` is the part of alpha that one test of one comparison gets."""
 
+import itertools
 import math
 from collections.abc import Iterable
 from statistics import NormalDist
@@ -23,17 +24,11 @@ def can_reach(shapes: Iterable[tuple[int, int]], level: float) -> bool:
 
 def tasks_needed(level: float, repeats: int = 1) -> int:
     """The fewest tasks that can reach the level. With one repeat, that holds for `p` too."""
-    tasks = 1
-    while not can_reach([(repeats, repeats)] * tasks, level):
-        tasks += 1
-    return tasks
+    return next(n for n in itertools.count(1) if can_reach([(repeats, repeats)] * n, level))
 
 
 def repeats_needed(level: float, tasks: int) -> int:
-    repeats = 1
-    while not can_reach([(repeats, repeats)] * tasks, level):
-        repeats += 1
-    return repeats
+    return next(n for n in itertools.count(1) if can_reach([(n, n)] * tasks, level))
 
 
 def detectable(sd: float, tasks: int, level: float, step: float = 0.0) -> float:

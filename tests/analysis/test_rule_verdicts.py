@@ -7,7 +7,6 @@ import pytest
 from pytest_armeval.records import Details, Rule
 from pytest_armeval.report.build import build_report
 from pytest_armeval.report.csv import render_csv
-from pytest_armeval.report.junit import RuleCase, rule_cases
 from pytest_armeval.report.model import RuleCounts
 from tests.support.reports import report_of
 from tests.support.runs import make_run, outcomes, unscored
@@ -52,13 +51,10 @@ def test_each_rule_is_a_junit_case_and_two_csv_columns():
     run = make_run(FALL)
     rule = Rule(id="formats", says="Run black.", check="true")
     report = build_report(replace(run, schedule=replace(run.schedule, rules=(rule,))))
-    first, *others = rule_cases(report)
-    assert first == RuleCase(
-        "formats", True, "b breaks formats more often. The guidance says: Run black."
-    )
-    assert [(case.name, case.failed) for case in others] == [
-        (name, False) for name in ("changelog", "first", "prints", "uv")
-    ]
+    assert {rule.id: rule.failure for rule in report.rules} == {
+        "formats": "b breaks formats more often. The guidance says: Run black.",
+        **dict.fromkeys(("changelog", "first", "prints", "uv")),
+    }
     *_, last = csv.DictReader(io.StringIO("".join(render_csv(report, lambda _: Details()))))
     assert (last["arm"], last["rule:formats"], last["verdict:formats"]) == ("b", "broken", "worse")
 
