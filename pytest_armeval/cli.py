@@ -78,11 +78,7 @@ def _parser() -> _Parser:
     command("init", _init, "write a config, a first task and rules; overwrite nothing")
     mine = command("mine", _mine, "turn past fixes into task folders", _MINING_SETTINGS)
     add = mine.add_argument
-    add(
-        "--test-command",
-        metavar="COMMAND",
-        help="runs the test files at {tests} (default: detected)",
-    )
+    add("--test-command", metavar="COMMAND", help="runs the files at {tests} (default: detected)")
     add("--limit", type=int, default=100, metavar="N", help="commits to try (default: 100)")
     add("--since", metavar="DATE|REV", help="try only the commits after this")
     add("--model", metavar="CELL|MODEL", help="rewrite each prompt as a bug report")
@@ -91,7 +87,7 @@ def _parser() -> _Parser:
         type=int,
         default=20,
         metavar="N",
-        help="add prompt-only tasks up to N in all (default: 20)",
+        help="add prompt-only tasks up to N (default: 20)",
     )
     add("--jobs", type=int, metavar="N", help="commits at once (default: the CPUs)")
     rules = command(

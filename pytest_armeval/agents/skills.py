@@ -15,11 +15,7 @@ from pytest_armeval.records import File, Skill, Tool
 MAX_LISTED = 200
 MAX_CHARACTERS = 50_000
 
-OPEN_SKILL = Tool(
-    "open_skill",
-    "Get the instructions of one of the listed skills.",
-    {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]},
-)
+OPEN_SKILL = Tool.of("open_skill", "Get the instructions of one of the listed skills.", "name")
 READ_SKILL_FILE = Tool(
     "read_skill_file",
     "Read one of a skill's files, by its path within the skill.",

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from pytest_armeval.records import Tool, ToolCall
+from pytest_armeval.text import shorten
 from pytest_armeval.workspace.workspace import Workspace
 
 MOST_CHARACTERS = 20_000
@@ -34,10 +35,12 @@ class Output(NamedTuple):
 
 def cut(text: str) -> str:
     """Long output keeps its start and its end, where the errors usually are."""
-    half = MOST_CHARACTERS // 2
-    if len(text) <= MOST_CHARACTERS + 200:
-        return text
-    return f"{text[:half]}\n[{len(text) - 2 * half} characters left out]\n{text[-half:]}"
+    gap = f"\n[{len(text) - MOST_CHARACTERS} characters left out]\n"
+    return (
+        text
+        if len(text) <= MOST_CHARACTERS + 200
+        else shorten(text, MOST_CHARACTERS + len(gap), gap)
+    )
 
 
 def _read_file(workspace: Workspace, path: str, first_line: int = 1) -> Output:
@@ -70,25 +73,14 @@ def _run_command(workspace: Workspace, command: str) -> Output:
     return Output(f"{result.stdout}{result.stderr}\n[{end}]", result.ok)
 
 
-def _tool(
-    function: Callable[..., Output], description: str, *required: str, **optional: str
-) -> tuple[Tool, Callable[..., Output]]:
-    types = dict.fromkeys(required, "string") | optional
-    properties = {key: {"type": kind} for key, kind in types.items()}
-    schema = {"type": "object", "properties": properties, "required": [*required]}
-    return Tool(function.__name__.lstrip("_"), description, schema), function
-
-
-_TOOLS = {
-    tool.name: (tool, function)
-    for tool, function in [
-        _tool(_read_file, "Read a text file.", "path", first_line="integer"),
-        _tool(_write_file, "Create or replace a file.", "path", "content"),
-        _tool(_edit_file, "Replace the one occurrence of `old`.", "path", "old", "new"),
-        _tool(_run_command, "Run a shell command, with no input.", "command"),
-    ]
-}
-TOOLS = tuple(tool for tool, _ in _TOOLS.values())
+TOOLS = (
+    Tool.of("read_file", "Read a text file.", "path", first_line="integer"),
+    Tool.of("write_file", "Create or replace a file.", "path", "content"),
+    Tool.of("edit_file", "Replace the one occurrence of `old`.", "path", "old", "new"),
+    Tool.of("run_command", "Run a shell command, with no input.", "command"),
+)
+_FUNCTIONS: tuple[Callable[..., Output], ...] = (_read_file, _write_file, _edit_file, _run_command)
+_TOOLS = {tool.name: (tool, function) for tool, function in zip(TOOLS, _FUNCTIONS, strict=True)}
 
 
 def use_tool(workspace: Workspace, name: str, arguments: dict[str, Any]) -> Output:

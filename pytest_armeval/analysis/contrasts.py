@@ -52,9 +52,9 @@ class Match:
             self._values[read] = self._pair(tuple(map(read, old)), tuple(map(read, new)))
         return self._values[read]
 
-    def imputed(self, metric: Metric, errors_as: float) -> Pair | None:
+    def imputed(self, metric: Metric, errors_as: float | None) -> Pair | None:
         """An error after the change has this value, and one before it the opposite."""
-        if self.same or not self.has(metric):
+        if errors_as is None or self.same or not self.has(metric):
             return self.values(metric)
         old, new = (
             tuple(metric.read(t) if t.complete else fill if is_unknown(t) else None for t in side)

@@ -9,7 +9,7 @@ from pytest_armeval.analysis.results import Format1Run, Results, Unblocked
 from pytest_armeval.config.settings import Cell
 from pytest_armeval.errors import UsageError, suggest
 from pytest_armeval.phrases import count, some
-from pytest_armeval.records import Ending, Run, Schedule, Trial, digest, total
+from pytest_armeval.records import Ending, Run, Trial, digest, total
 
 # What may differ between the machines that run one cell.
 _MACHINE = ("name", "api_base", "api_key_env", "price", "concurrency")
@@ -128,7 +128,8 @@ def across_runs(baseline: tuple[Run, str], other: tuple[Run, str]) -> Run:
     digests = {task.id: task.digest for task in a.schedule.tasks}
     tasks = tuple(task for task in b.schedule.tasks if digests.get(task.id) == task.digest)
     ids, edited = {task.id for task in tasks}, _edited_rules(a, b)
-    arms, variants, sides, lost, incomplete = [], [], [], [], []
+    arms, variants, lost, incomplete = [], [], [], []
+    sides: tuple[list[Trial], list[Trial]] = [], []
     for side, (run, name) in enumerate((baseline, other)):
         if run.plan.ablation:
             raise UsageError(f"run {run.plan.run} is an ablation, which has no arm to compare")
@@ -149,21 +150,16 @@ def across_runs(baseline: tuple[Run, str], other: tuple[Run, str]) -> Run:
             for variant in run.schedule.variants
             if variant.arm == name and variant.task in ids
         ]
-        sides.append(
-            [
-                replace(
-                    trial,
-                    key=replace(trial.key, arm=arm.name, cell=names[trial.key.cell]),
-                    rules={rule: was for rule, was in trial.rules.items() if rule not in edited},
-                )
-                for trial in trials_of(results, name)
-                if trial.key.cell in names and trial.key.task in ids
-            ]
-        )
+        for trial in trials_of(results, name):
+            if trial.key.cell in names and trial.key.task in ids:
+                key = replace(trial.key, arm=arm.name, cell=names[trial.key.cell])
+                rules = {rule: was for rule, was in trial.rules.items() if rule not in edited}
+                sides[side].append(replace(trial, key=key, rules=rules))
         lost += [(names.get(u.cell), u) for u in run.ending.undelivered if u.arm == name]
     # A task that only the other run got to is missing, not a trial that lost its baseline.
     reached = {(trial.key.cell, trial.key.task) for trial in sides[0]}
     trials = (*sides[0], *(t for t in sides[1] if (t.key.cell, t.key.task) in reached))
+    keys = tuple(trial.key for trial in trials)
     kind = Format1Run if type(a) is type(b) is Format1Run else Unblocked
     return kind(
         plan=replace(
@@ -176,13 +172,8 @@ def across_runs(baseline: tuple[Run, str], other: tuple[Run, str]) -> Run:
             gate="no-regression" if b.plan.gate == "all-pass" else b.plan.gate,
             notes=tuple(_across_notes(a, b, cells)),
         ),
-        schedule=Schedule(
-            tasks=tasks,
-            variants=tuple(variants),
-            trials=tuple(trial.key for trial in trials),
-            judges=b.schedule.judges,
-            versions=b.schedule.versions,
-            rules=b.schedule.rules,
+        schedule=replace(
+            b.schedule, tasks=tasks, variants=tuple(variants), trials=keys, changes={}, notes=()
         ),
         trials=trials,
         ending=Ending(

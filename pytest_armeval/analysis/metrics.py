@@ -33,16 +33,6 @@ def spend(trial: Trial) -> float | None:
     return None if agent is None or judge is None else agent + judge
 
 
-def _cached_share(trial: Trial) -> float | None:
-    return (
-        trial.usage.cached_tokens / trial.usage.input_tokens if trial.usage.input_tokens else None
-    )
-
-
-def _passed(trial: Trial) -> float | None:
-    return None if trial.score is None else float(trial.status == "passed")
-
-
 def _runs_to_its_end(task: Task) -> bool:
     """A trial of a skill's trigger is ended when the skill opens, so its cost says nothing."""
     return not is_trigger(task)
@@ -53,12 +43,12 @@ _SHARE = (0.0, 1.0)
 SCORE = Metric("score", lambda trial: trial.score, _SHARE, applies=lambda task: task.scored)
 JUDGE_SCORE = Metric("judge_score", lambda trial: trial.judge_score, _SHARE)
 SPEND = Metric("spend", spend)
-CACHED = Metric("cached", _cached_share, _SHARE)
+CACHED = Metric("cached", lambda trial: trial.usage.cached_share, _SHARE)
 DOLLARS = Metric("usd", lambda t: t.usage.cost_usd, None, "lower", _runs_to_its_end, ratio=True)
 TOKENS = Metric("tokens", lambda t: t.usage.tokens, None, "lower", _runs_to_its_end, ratio=True)
 # These get an interval but no verdict.
 MEASURES = (
-    Metric("pass_rate", _passed, _SHARE),
+    Metric("pass_rate", lambda t: None if t.score is None else float(t.status == "passed"), _SHARE),
     JUDGE_SCORE,
     Metric("cost_usd", DOLLARS.read),
     Metric("tokens", TOKENS.read),

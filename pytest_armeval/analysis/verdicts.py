@@ -110,15 +110,8 @@ def sample(metric: Metric, contrast: Contrast, errors_as: float | None = None) -
     """With `errors_as`, errors after the change have that value, and those before the opposite."""
     shown, tested = [], []
     for cell in contrast.cells:
-        values = {
-            task: pair
-            for task, match in cell.items()
-            if (
-                pair := match.values(metric)
-                if errors_as is None
-                else match.imputed(metric, errors_as)
-            )
-        }
+        read = ((task, match.imputed(metric, errors_as)) for task, match in cell.items())
+        values = {task: pair for task, pair in read if pair}
         pairs = values
         if metric.ratio:
             pairs = {task: ratio for task, pair in values.items() if (ratio := log_ratio(pair))}

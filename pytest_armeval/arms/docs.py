@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, cast
 
-from pytest_armeval.arms.kind import ArmKind, Context, Pinned, pinned_name
+from pytest_armeval.arms.kind import ArmKind, Context, Pinned, Service, pinned_name
 from pytest_armeval.arms.mcp import Server
 from pytest_armeval.arms.reading import locate
 from pytest_armeval.config.settings import McpServer
@@ -16,10 +16,8 @@ from pytest_armeval.errors import TrialError, UsageError, suggest
 from pytest_armeval.records import Part, Tool
 
 # The same for every source, so that two search arms differ in nothing but what they find.
-SEARCH = Tool(
-    "search_docs",
-    "Search the documentation, and get the passages that match best.",
-    {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]},
+SEARCH = Tool.of(
+    "search_docs", "Search the documentation, and get the passages that match best.", "query"
 )
 CONTEXT7_URL = "https://mcp.context7.com/mcp"
 # Context7 says this in place of passages, and does not flag it as an error.
@@ -27,7 +25,7 @@ _NOTHING_FOUND = "Documentation not found"
 
 
 @dataclass(frozen=True)
-class DocsService:
+class DocsService(Service):
     """The service of both kinds. `content` is what the pinned name stands for."""
 
     label: str
@@ -44,9 +42,6 @@ class DocsService:
         if not (isinstance(query, str) and query.strip()):
             return "Error: give the words to look for as `query`."
         return self.find(query) or "Nothing matches. Try other words."
-
-    def release(self, trial: Hashable) -> None:
-        """A search leaves nothing behind."""
 
     def close(self) -> None:
         if self.server:

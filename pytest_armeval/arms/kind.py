@@ -18,12 +18,14 @@ class Service(Protocol):
 
     def passages(self, prompt: str) -> str:
         """The text retrieved for a prompt; empty if nothing matches."""
+        return ""
 
     def call(self, tool: str, arguments: dict[str, Any], trial: Hashable = None) -> str:
         """A tool's output, or its complaint, for the model. TrialError if the service is down."""
 
     def release(self, trial: Hashable) -> None:
         """Drop whatever state this trial's calls have made."""
+        return
 
     def close(self) -> None: ...
 

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pytest_armeval.arms.kind import ArmKind, Context, Pinned, pinned_name
+from pytest_armeval.arms.kind import ArmKind, Context, Pinned, Service, pinned_name
 from pytest_armeval.arms.mcp_secrets import VARIABLE, Secrets
 from pytest_armeval.arms.reading import read_file, read_tree
 from pytest_armeval.config.settings import McpServer
@@ -26,7 +26,7 @@ MAX_MEGABYTES = 50
 MAX_TOOL_NAME = 48
 
 
-class Server:
+class Server(Service):
     """A running server; starting it raises UsageError.
 
     What one trial tells a server must not reach another. So each trial that calls a tool gets a
@@ -68,9 +68,6 @@ class Server:
             [(tool.name, tool.description, tool.parameters) for tool in self.tools],
             (listing.instructions, listing.version),
         )
-
-    def passages(self, prompt: str) -> str:
-        return ""
 
     def call(self, tool: str, arguments: dict[str, Any], trial: Hashable = None) -> str:
         text, failed = self.ask(tool, arguments, None if self._shared else trial)

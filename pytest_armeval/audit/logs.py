@@ -1,4 +1,7 @@
-"""A coding agent's log as actions, read line by line and as far as it can be."""
+"""A Claude Code or Codex log as actions, read line by line and as far as it can be.
+
+Each program has two formats: its session files, and what it prints when it is asked for JSON.
+"""
 
 import io
 import itertools
@@ -23,6 +26,14 @@ UNREADABLE = "unreadable"
 # A resumed session starts with a snapshot for each earlier prompt.
 _HEAD_EVENTS = 5000
 _CODEX_TYPES = ("session_meta", "turn_context", "response_item", "event_msg", "thread.started")
+
+
+class Origin(NamedTuple):
+    """`parent` is the session that started this one as a subagent."""
+
+    cwd: object = None
+    id: object = None
+    parent: object = None
 
 
 @dataclass(frozen=True)
@@ -127,14 +138,6 @@ def _lines(file: IO[str], faults: set[str]) -> Iterator[str]:
         while line and not line.endswith("\n"):
             line = file.readline(limit)
         yield ""
-
-
-class Origin(NamedTuple):
-    """`parent` is the session that started this one as a subagent."""
-
-    cwd: object = None
-    id: object = None
-    parent: object = None
 
 
 def origin_of(event: Any) -> Origin | None:

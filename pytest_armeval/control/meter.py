@@ -12,7 +12,17 @@ from pytest_armeval.arms.parse import Pinner
 from pytest_armeval.config.settings import Cell
 from pytest_armeval.errors import LimitReached, NotRun, TrialError
 from pytest_armeval.models.models import Models
-from pytest_armeval.records import Arm, Call, Endpoint, GatewayPass, Reply, ToolCall, Trial, Usage
+from pytest_armeval.records import (
+    Arm,
+    Call,
+    Endpoint,
+    GatewayPass,
+    Reply,
+    ToolCall,
+    Trial,
+    Usage,
+    from_fields,
+)
 from pytest_armeval.rules.skills import TRIGGER_CALLS
 
 if TYPE_CHECKING:
@@ -144,18 +154,13 @@ class Meter:
                 self.pinner.service(part.name).release(self)
         used = self.usage
         self.models.end_trial(used, complete=trial.complete)
-        return replace(
+        return from_fields(
+            Trial,
             trial,
+            used,
             metrics=trial.metrics | self.metrics(),
-            usage=used.usage,
-            judge_usage=used.judge_usage,
             paid_usd=(used.usage + used.judge_usage).cost_usd,
-            charged_usd=used.charged_usd,
             seconds=max(0.0, used.worked - (self._started or 0.0)),
-            cut_off=used.cut_off,
-            translated=used.translated,
-            model_version=used.model_version,
-            judge_version=used.judge_version,
         )
 
     def metrics(self) -> dict[str, float]:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 
 from pytest_armeval.errors import TrialError
 from pytest_armeval.judging.panel import Complete, Panel
@@ -13,24 +12,15 @@ CUT = "a copy cut short"
 OTHER = "another question's answer"
 
 
-@dataclass(frozen=True)
-class Calibration:
-    """`percent` of the comparisons had the reference on top. A tie or an error is a miss."""
-
-    percent: int
-    summary: str
-
-    @property
-    def passed(self) -> bool:
-        return self.percent >= NEEDED_PERCENT
-
-
 def rank_references(
     panel: Panel, complete: Complete, items: Sequence[tuple[str, str]], workers: int
-) -> Calibration:
-    """`items` are questions with their references. Each costs three judgements."""
+) -> tuple[bool, str]:
+    """Whether the judge passes, and its result in words. A tie or an error is a miss.
+
+    `items` are questions with their references. Each costs three judgements.
+    """
     if not items:
-        return Calibration(0, "the judge could not be checked: no selected task has a reference")
+        return False, "the judge could not be checked: no selected task has a reference"
     references = list(dict.fromkeys(reference for _, reference in items))
     # From the far side of the suite, since neighbours are often variants of one question.
     half = len(references) // 2
@@ -63,4 +53,4 @@ def rank_references(
     counts = " and ".join(f"{damage} {wins[damage]} of {len(items)} times" for damage in damages)
     missed = f"; {len(errors)} missed by an error ({errors[0]})" if errors else ""
     summary = f"the judge ranked the reference above {counts}: {percent}%"
-    return Calibration(percent, f"{summary}, where {NEEDED_PERCENT}% is needed{missed}")
+    return percent >= NEEDED_PERCENT, f"{summary}, where {NEEDED_PERCENT}% is needed{missed}"

@@ -9,10 +9,12 @@ from statistics import fmean
 from pytest_armeval.config.settings import Cell, Settings
 from pytest_armeval.errors import TrialError, UsageError
 from pytest_armeval.judging import prompt
+from pytest_armeval.judging.prompt import Prompt
 from pytest_armeval.judging.verdict import LowScores, Unreadable, read_scores, read_yes_or_no
 from pytest_armeval.records import Action, Call, Endpoint, Judgement, Reply
 
 Complete = Callable[[Call], Reply]
+Read = Callable[[Reply], Judgement]
 
 # Versions, not aliases such as "latest": a judge that changes by itself spoils stored scores.
 DEFAULT_MODELS = {
@@ -95,12 +97,11 @@ class Panel:
         work = _present({"answer": answer, "diff": diff})
         blocks = _filled(context | {"expected-topics": "\n".join(topics)}) | work
         read = partial(read_scores, criteria=asked, judged="".join(work.values()))
-        return _joint(
-            {
-                name: self._ask(complete, judge, prompt.for_scores(role, asked, blocks), read)
-                for name, (judge, role) in self._members.items()
-            }
-        )
+        prompts = {
+            role: prompt.for_scores(role, asked, blocks) for _, role in self._members.values()
+        }
+        ask, members = partial(self._ask, complete, read), self._members.items()
+        return _joint({name: ask(judge, prompts[role]) for name, (judge, role) in members})
 
     def holds(
         self,
@@ -120,15 +121,9 @@ class Panel:
         asked = prompt.for_statement(context | work | {"statement": statement})
         read = partial(read_yes_or_no, judged="".join(work.values()))
         judges = dict.fromkeys(judge for judge, _ in self._members.values())
-        return _joint({judge.model: self._ask(complete, judge, asked, read) for judge in judges})
+        return _joint({judge.model: self._ask(complete, read, judge, asked) for judge in judges})
 
-    def _ask(
-        self,
-        complete: Complete,
-        judge: Endpoint,
-        asked: prompt.Prompt,
-        read: Callable[[Reply], Judgement],
-    ) -> Judgement:
+    def _ask(self, complete: Complete, read: Read, judge: Endpoint, asked: Prompt) -> Judgement:
         problem = None
         for last in (False, True):
             call = Call(judge, asked.messages(problem), judging=True, schema=asked.schema)

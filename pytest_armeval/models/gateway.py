@@ -7,7 +7,6 @@ import secrets
 import shutil
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from aiohttp import web
@@ -24,23 +23,12 @@ from pytest_armeval.records import Endpoint, GatewayPass, Tool
 _LONGEST_SOCKET_PATH = 100
 
 
-@dataclass
-class _Client:
-    """Whoever holds one token."""
-
-    relay: Relay
-    tools: Sequence[Tool]
-    call_tool: gateway_mcp.CallTool
-    fault: ArmevalError | None = None
-    requests: set[asyncio.Task[object]] = field(default_factory=set)
-
-
 class Gateway:
     """One for each run, in the controller. Any thread may call it."""
 
     def __init__(self, models: Models, scratch: Path) -> None:
         self._models = models
-        self._clients: dict[str, _Client] = {}
+        self._clients: dict[str, Relay] = {}
         fits = len(os.fsencode(scratch / "tmp12345678" / "gateway")) <= _LONGEST_SOCKET_PATH
         self._folder = tempfile.mkdtemp(dir=scratch if fits else "/tmp")
         self._socket = os.path.join(self._folder, "gateway")
@@ -60,8 +48,9 @@ class Gateway:
         with usage.waiting():
             route = self._models.route(endpoint, subscription=subscription)
         token = secrets.token_hex(24)
-        relay = Relay(self._models, route, endpoint, usage, max_turns)
-        self._clients[token] = _Client(relay, tools, call_tool)
+        self._clients[token] = Relay(
+            self._models, route, endpoint, usage, max_turns, tools, call_tool
+        )
         return GatewayPass(
             self._socket, token, route.provider, route.model, route.subscription, route.wires
         )
@@ -70,7 +59,7 @@ class Gateway:
         """Why it refused. For a trial that is `out_of_time`, a provider that hangs is a fault."""
         if not (client := self._clients.get(token)):
             return None
-        return client.fault or (client.relay.hang() if out_of_time else None)
+        return client.fault or (client.hang() if out_of_time else None)
 
     def revoke(self, token: str) -> None:
         """Its requests in flight are cut off, and are charged when this returns."""
@@ -110,7 +99,7 @@ class Gateway:
         finally:
             client.requests.remove(task)
 
-    async def _answer(self, request: web.Request, client: _Client) -> web.StreamResponse:
+    async def _answer(self, request: web.Request, client: Relay) -> web.StreamResponse:
         target = target_of(request.path)
         if not target and request.path != "/mcp":
             return _error(404, "the gateway does not serve this path")
@@ -121,7 +110,7 @@ class Gateway:
         if not isinstance(body, dict):
             return _error(400, "the body must be a JSON object")
         if target:
-            return await client.relay.forward(request, target, body)
+            return await client.forward(request, target, body)
         return await gateway_mcp.answer(body, client.tools, client.call_tool)
 
 

@@ -1,22 +1,25 @@
 """One prompt's requests: each is counted, sent to the cell's model and streamed back."""
 
+import asyncio
 import re
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import quote
 
 from aiohttp import web
 
-from pytest_armeval.errors import LimitReached, TrialError
+from pytest_armeval.errors import ArmevalError, LimitReached, TrialError
 from pytest_armeval.models.catalog import without_options
 from pytest_armeval.models.failures import Cause, HandedBack, ProviderError
+from pytest_armeval.models.gateway_mcp import CallTool
 from pytest_armeval.models.models import Models
 from pytest_armeval.models.reading import Reading
 from pytest_armeval.models.request import Request
 from pytest_armeval.models.routes import Route
 from pytest_armeval.models.usage import TrialUsage
-from pytest_armeval.records import Endpoint, Wire
+from pytest_armeval.records import Endpoint, Tool, Wire
 
 # A program may recover from a failure that it is shown, but not from so many in a row.
 SETBACKS = 6
@@ -69,16 +72,25 @@ class _Stream:
         await self.response.write(data)
 
 
+@dataclass(eq=False)
 class Relay:
-    def __init__(
-        self, models: Models, route: Route, endpoint: Endpoint, usage: TrialUsage, max_turns: int
-    ) -> None:
-        self._models, self._route, self._endpoint, self._usage = models, route, endpoint, usage
-        self._max_turns = max_turns
+    """Serves whoever holds one token. `fault` is what ended its trial; `requests` are in flight."""
+
+    _models: Models
+    _route: Route
+    _endpoint: Endpoint
+    _usage: TrialUsage
+    _max_turns: int
+    tools: Sequence[Tool]
+    call_tool: CallTool
+
+    def __post_init__(self) -> None:
+        self.fault: ArmevalError | None = None
+        self.requests: set[asyncio.Task[object]] = set()
         self._turns = self._setbacks = 0
         self._streams: set[_Stream] = set()
         # The names by which the program has asked for the cell's model.
-        self._names = {route.model, without_options(route.model)}
+        self._names = {self._route.model, without_options(self._route.model)}
         self._answered = self._offered_tools = False
 
     def hang(self) -> TrialError | None:
@@ -142,6 +154,8 @@ class Relay:
             path = f"/models/{quote(model, safe='')}{path}"
         elif model != asked:
             body, raw = body | {"model": model}, b""
+        query = {name: incoming.query[name] for name in ("alt", "beta") if name in incoming.query}
+        headers = {name.lower(): value for name, value in incoming.headers.items()}
         request = Request(
             endpoint=endpoint,
             route=route,
@@ -149,13 +163,9 @@ class Relay:
             translate=translate,
             wire=target.wire,
             path=path,
-            query={
-                name: incoming.query[name] for name in ("alt", "beta") if name in incoming.query
-            },
+            query=query,
             headers={
-                name.lower(): value
-                for name, value in incoming.headers.items()
-                if name.lower().startswith(_PASSED_HEADERS) or name.lower() == "accept"
+                k: v for k, v in headers.items() if k.startswith(_PASSED_HEADERS) or k == "accept"
             },
             raw=raw,
             stream=body.get("stream") is True or "streamGenerate" in target.path,

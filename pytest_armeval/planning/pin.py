@@ -53,10 +53,7 @@ def make_plan(
         baseline=(pinner.find(named, arms) if named else arms[0]).name,
         cells=loaded.cells,
         gate=gate,
-        files=(
-            *map(str, (*loaded.private_files, *pinner.private_paths())),
-            *reports,
-        ),
+        files=tuple(map(str, (*loaded.private_files, *pinner.private_paths(), *reports))),
         args=tuple(args),
         notes=tuple(notes),
         ablation=ablation,
@@ -65,10 +62,8 @@ def make_plan(
 
 def _arms_given(settings: Settings, workspaces: WorkspaceFactory) -> Sequence[str]:
     if settings.against:
-        return (
-            f"guidance:rev:{workspaces.source().merge_base(settings.against)}",
-            "guidance:worktree",
-        )
+        base = workspaces.source().merge_base(settings.against)
+        return f"guidance:rev:{base}", "guidance:worktree"
     if not settings.arm and not settings.check:
         raise UsageError("no arms are given; pass --arm, as in --arm guidance:none,guidance:raw")
     return settings.arm or ("baseline",)

@@ -1,7 +1,7 @@
 """Arm kinds, harnesses and cell plugins, by name, as the hooks give them."""
 
 from collections.abc import Iterable, Mapping
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 import pluggy
 
@@ -29,12 +29,7 @@ class BuiltIns:
         return plugins.PLUGINS
 
 
-class _Named(Protocol):
-    @property
-    def name(self) -> str: ...
-
-
-Named = TypeVar("Named", bound=_Named)
+Named = TypeVar("Named", ArmKind, Harness, CellPlugin)
 
 
 def by_name(results: Iterable[Iterable[Named]]) -> dict[str, Named]:
@@ -67,8 +62,7 @@ class Registry:
 
     def is_extended(self, cell: Cell) -> bool:
         """Whether its harness or one of its plugins comes from a conftest.py or another plugin."""
-        built_in: list[_Named] = [*loop.HARNESSES, *programs.HARNESSES, *plugins.PLUGINS]
-        ours = {each.name for each in built_in}
+        ours = {*by_name([loop.HARNESSES, programs.HARNESSES]), *by_name([plugins.PLUGINS])}
         names = [cell.harness, *(spec.partition(":")[0] for spec in cell.plugins or ())]
         return not (ours | self._commands).issuperset(filter(None, names))
 

@@ -53,20 +53,18 @@ def settled_blocks(blocks: Blocks, stored: Mapping[TrialKey, StoredTrial]) -> se
     return {block for block, keys in blocks.items() if is_settled(keys)}
 
 
+@dataclass
 class ReuseFinder:
     """Finds the needed trials among stored ones, by their fingerprints."""
 
-    def __init__(
-        self,
-        builder: ScheduleBuilder,
-        schedule: Schedule,
-        blocks: Blocks,
-        fingerprints: Mapping[TrialKey, str],
-    ) -> None:
-        self._builder, self._plan, self._schedule = builder, builder.plan, schedule
-        self._blocks, self._fingerprints = blocks, fingerprints
-        self._tasks = {task.id: task for task in schedule.tasks}
-        self._judge = judge_digest(self._plan, schedule) if schedule.judges else None
+    _builder: ScheduleBuilder
+    _schedule: Schedule
+    _blocks: Blocks
+    _fingerprints: Mapping[TrialKey, str]
+
+    def __post_init__(self) -> None:
+        self._plan, self._tasks = self._builder.plan, {t.id: t for t in self._schedule.tasks}
+        self._judge = judge_digest(self._plan, self._schedule) if self._schedule.judges else None
 
     def for_run(self, store: Store, own: RunFolder) -> dict[TrialKey, StoredTrial]:
         """Each block from the run's own folder, or else from the newest run that has all of it."""
@@ -140,9 +138,8 @@ class ReuseFinder:
             source = trial.reused_from or folder.path.name
             trial = replace(trial, key=key, reused_from=source, paid_usd=0.0, charged_usd=0.0)
         # A test may look at the workspace after its judge call; other tasks judge last.
-        needs_files = task.kind == "test" and self._builder.sees_files(
-            task, self._plan.cell(key.cell)
-        )
+        cell = self._plan.cell(key.cell)
+        needs_files = task.kind == "test" and self._builder.sees_files(task, cell)
         replayable = bool(trial.judged_by or trial.status == "passed") and not needs_files
         # A failed check ends a trial before any judge, and a test may choose not to ask one.
         no_judge_due = not trial.judged_by and (trial.status == "failed" or task.kind == "test")
@@ -152,13 +149,8 @@ class ReuseFinder:
         if not replayable:
             return None
         if trial.complete:
-            trial = replace(
-                trial,
-                status="skipped",
-                score=None,
-                error="to be judged again",
-                judged_by="another judge",
-            )
+            waiting = replace(trial, status="skipped", score=None, error="to be judged again")
+            trial = replace(waiting, judged_by="another judge")
         return StoredTrial(trial, folder, original, False, True)
 
     def _migrated(self, original: Trial, folder: RunFolder) -> StoredTrial:

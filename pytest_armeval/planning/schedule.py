@@ -27,6 +27,7 @@ from pytest_armeval.records import (
     TrialKey,
     Variant,
     digest,
+    from_fields,
 )
 from pytest_armeval.rules.reading import suite_rules
 from pytest_armeval.tasks.hiding import find_task_files
@@ -57,9 +58,9 @@ class ScheduleBuilder:
         plan, notes = self.plan, [*collected.notes]
         tasks = {task.id: task for task in collected.tasks}
         if plan.settings.early_stop:
-            tasks = dict(
-                sorted(tasks.items(), key=lambda pair: digest(pair[0], plan.settings.seed))
-            )
+            tasks = {
+                n: tasks[n] for n in sorted(tasks, key=lambda n: digest(n, plan.settings.seed))
+            }
         if stored:
             tasks = {task.id: tasks.get(task.id, task) for task in stored.tasks}
         with_tree = [task for task in tasks.values() if self._has_tree(task)]
@@ -161,24 +162,17 @@ class ScheduleBuilder:
         layout = self.layouts.get((task.id, arm.name))
         names = [name for name, _ in treatment(arm)]
         content = digest(layout and layout.digest, names, task.uses_arm and arm.name)
+        variant = Variant(task=task.id, arm=arm.name, content=content)
         if not layout:
-            return Variant(task=task.id, arm=arm.name, content=content)
+            return variant
         baseline = self.layouts[task.id, self.plan.baseline]
         sides = baseline.guidance, layout.guidance
         if sides not in self._change_keys:
             text = _unified_diff(*sides)[:LONGEST_CHANGE]
             self._change_keys[sides] = text and digest(text)[:16]
             changes[self._change_keys[sides]] = text
-        return Variant(
-            task=task.id,
-            arm=arm.name,
-            content=content,
-            tree=layout.tree,
-            arm_files=layout.arm_files,
-            removed=layout.removed,
-            spoiled=self._is_spoiled(task, arm),
-            change=self._change_keys[sides] or None,
-        )
+        spoiled, change = self._is_spoiled(task, arm), self._change_keys[sides] or None
+        return from_fields(Variant, variant, layout, spoiled=spoiled, change=change)
 
     def _is_spoiled(self, task: Task, arm: Arm) -> bool:
         layout = self.layouts.get((task.id, arm.name))

@@ -77,11 +77,8 @@ def _by_paragraphs(tokens: Sequence[Token], lines: Sequence[str]) -> list[_Span]
     spans: list[_Span] = []
     for place, token in enumerate(tokens):
         is_item = token.type == "list_item_open" and token.level == 1
-        if (
-            not token.map
-            or not (is_item or token.level == 0)
-            or token.type in ("heading_open", "hr")
-        ):
+        is_block = token.level == 0 and token.type not in ("heading_open", "hr")
+        if not (token.map and (is_item or is_block)):
             continue
         start, end = token.map
         # Blank lines stay, so that what is left of a list cannot run into the next paragraph.
@@ -101,28 +98,21 @@ def _by_paragraphs(tokens: Sequence[Token], lines: Sequence[str]) -> list[_Span]
 
 def _joined(spans: list[_Span], lines: Sequence[str]) -> list[_Span]:
     """Too many parts are joined to their neighbours in equal runs, but never across a heading."""
-    size = -(-len(spans) // MOST_PARTS)
-    while True:
-        runs: list[list[_Span]] = []
-        for span in spans:
-            if (
-                runs
-                and len(runs[-1]) < size
-                and not "".join(lines[runs[-1][-1].end : span.start]).strip()
-            ):
-                runs[-1].append(span)
-            else:
-                runs.append([span])
-        if len(runs) <= MOST_PARTS or size >= len(spans):
-            return [
-                _Span(
-                    _short(run[0].title) + f" (+{len(run) - 1})" * (len(run) > 1),
-                    run[0].start,
-                    run[-1].end,
-                )
-                for run in runs
-            ]
+    stretches: list[list[_Span]] = []
+    for span in spans:
+        if not stretches or "".join(lines[stretches[-1][-1].end : span.start]).strip():
+            stretches.append([])
+        stretches[-1].append(span)
+    size = -(-len(spans) // MOST_PARTS) or 1
+    while size < len(spans) and sum(-(-len(each) // size) for each in stretches) > MOST_PARTS:
         size += 1 + size // 8
+    runs = (each[at : at + size] for each in stretches for at in range(0, len(each), size))
+    return [
+        _Span(
+            _short(run[0].title) + f" (+{len(run) - 1})" * (len(run) > 1), run[0].start, run[-1].end
+        )
+        for run in runs
+    ]
 
 
 def _words(token: Token) -> str:

@@ -104,7 +104,7 @@ def check_task(folder: TaskFolder, arm: str, context: WorkerContext) -> None:
 def check_judge(questions: Iterable[Question], context: WorkerContext) -> str:
     pairs = [(each.prompt, each.references[0]) for each in questions if each.references]
     threads = context.plan.settings.concurrency or 8
-    calibration = rank_references(context.panel, context.controller.check_judge, pairs, threads)
-    if not calibration.passed:
-        pytest.fail(calibration.summary)
-    return calibration.summary
+    passed, summary = rank_references(context.panel, context.controller.check_judge, pairs, threads)
+    if not passed:
+        pytest.fail(summary)
+    return summary

@@ -42,6 +42,15 @@ class Tool:
     description: str
     parameters: dict[str, Any]
 
+    @classmethod
+    def of(cls, name: str, description: str, *required: str, **optional: str) -> "Tool":
+        """The `required` parameters are text. Each `optional` one has its JSON type."""
+        types = dict.fromkeys(required, "string") | optional
+        properties = {key: {"type": kind} for key, kind in types.items()}
+        return cls(
+            name, description, {"type": "object", "properties": properties, "required": [*required]}
+        )
+
 
 @dataclass(frozen=True)
 class ToolCall:
@@ -65,6 +74,10 @@ class Usage:
     @property
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
+
+    @property
+    def cached_share(self) -> float | None:
+        return self.cached_tokens / self.input_tokens if self.input_tokens else None
 
     def __sub__(self, other: "Usage") -> "Usage":
         return self + Usage(**{name: value and -value for name, value in vars(other).items()})

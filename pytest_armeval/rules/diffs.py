@@ -2,42 +2,28 @@
 
 import codecs
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
 
 _FILE = re.compile(r"^(?=diff --git )", re.MULTILINE)
 _MOVED = re.compile(r"^rename (?:from|to) (.*)", re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class AddedLine:
-    path: str
-    number: int
-    text: str
+def changed_paths(diff: str) -> list[str]:
+    """A renamed file is there under both its names."""
+    return [path for section in _FILE.split(diff)[1:] for path in _paths(section)]
 
 
-@dataclass(frozen=True)
-class Changes:
-    """A renamed file is among `paths` under both its names."""
-
-    paths: list[str] = field(default_factory=list)
-    added: list[AddedLine] = field(default_factory=list)
-
-
-def read_diff(diff: str) -> Changes:
-    changes = Changes()
+def added_lines(diff: str) -> Iterator[tuple[str, int, str]]:
+    """The path, the number and the text of each."""
     for section in _FILE.split(diff)[1:]:
-        changes.paths.extend(_paths(section))
+        path = _paths(section)[-1]
         for hunk in section.split("\n@@ ")[1:]:
             ranges, *lines = hunk.split("\n")
             start = int(ranges.split()[1].partition(",")[0])
-            present = (line for line in lines if line.startswith(("+", " ")))
-            changes.added.extend(
-                AddedLine(changes.paths[-1], number, line[1:].removesuffix("\r"))
-                for number, line in enumerate(present, start)
-                if line[0] == "+"
+            present = enumerate((line for line in lines if line.startswith(("+", " "))), start)
+            yield from (
+                (path, n, line[1:].removesuffix("\r")) for n, line in present if line[0] == "+"
             )
-    return changes
 
 
 def only(diff: str, wanted: Callable[[str], bool]) -> str:

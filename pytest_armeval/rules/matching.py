@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pytest_armeval import shell
 from pytest_armeval.records import Action, Evidence, Matcher, MatcherKind
 from pytest_armeval.regexes import first_match
-from pytest_armeval.rules.diffs import Changes, read_diff
+from pytest_armeval.rules.diffs import added_lines, changed_paths
 from pytest_armeval.shell.readers import files_read
 from pytest_armeval.text import one_line
 from pytest_armeval.workspace import globs
@@ -36,8 +36,8 @@ class Work:
     diff: str = ""
 
     @functools.cached_property
-    def changes(self) -> Changes:
-        return read_diff(self.diff)
+    def added(self) -> list[tuple[str, int, str]]:
+        return list(added_lines(self.diff))
 
     def matches(self, matcher: Matcher) -> list[Match]:
         """In order, up to the first that is certain."""
@@ -110,17 +110,16 @@ def _is_named(values: Sequence[str], name: str) -> bool:
 
 
 def _changed(matcher: Matcher, work: Work) -> Iterator[Match]:
-    for path in filter(globs.matcher(matcher.values), work.changes.paths):
+    for path in filter(globs.matcher(matcher.values), changed_paths(work.diff)):
         yield Match(evidence(f"changed {path}"))
 
 
 def _added(matcher: Matcher, work: Work) -> Iterator[Match]:
     covered = globs.matcher(matcher.paths or ["*"])
-    lines = [line for line in work.changes.added if covered(line.path)]
+    lines = [line for line in work.added if covered(line[0])]
     for pattern in matcher.values:
-        if (index := first_match(pattern, (line.text for line in lines))) is not None:
-            line = lines[index]
-            yield Match(evidence(f"added {line.path}:{line.number}: {line.text}"))
+        if (index := first_match(pattern, (text for _, _, text in lines))) is not None:
+            yield Match(evidence("added {}:{}: {}".format(*lines[index])))
 
 
 _FINDERS: dict[MatcherKind, Callable[[Matcher, Work], Iterator[Match]]] = {

@@ -77,26 +77,18 @@ class Grade:
     restored: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Protection:
-    """The files that were changed since setup and are now put back, and the way to undo that."""
-
-    restored: tuple[str, ...]
-    undo: Callable[[], None]
-
-
 def protect(
     workspace: Workspace,
     globs: Sequence[str] | None,
     solution: Patch | None = None,
-    keep: Container[str] = (),
-    *,
     hidden: Sequence[File] = (),
     test_patch: Patch | None = None,
-) -> Protection:
+    keep: Container[str] = (),
+) -> tuple[tuple[str, ...], Callable[[], None]]:
     """Take back what the agent or the arm did to the tests and their runner, and add hidden tests.
 
-    With no globs: tests and their runners' config, less what the solution changes.
+    With no globs: tests and their runners' config, less what the solution changes. Gives the
+    changed files that were put back, and the way to undo it all.
     """
     solved = set(touched(solution, workspace.checkout.prefix)) if solution else set()
     listed = matcher(globs or ())
@@ -106,7 +98,7 @@ def protect(
         return path not in keep and (listed(path) or (usual(path) and path not in solved))
 
     restored = tuple(filter(is_protected, workspace.changed_files()))
-    return Protection(restored, workspace.restore(is_protected, hidden, test_patch))
+    return restored, workspace.restore(is_protected, hidden, test_patch)
 
 
 def check_disk(workspace: Workspace, result: Result, tests: str) -> None:
@@ -146,12 +138,8 @@ def run_grader(folder: TaskFolder, workspace: Workspace) -> Grade:
     if not folder.grader:
         return Grade(True)
     try:
-        protection = protect(
-            workspace,
-            folder.protect,
-            folder.solution,
-            hidden=folder.hidden,
-            test_patch=folder.test_patch,
+        restored, _ = protect(
+            workspace, folder.protect, folder.solution, folder.hidden, folder.test_patch
         )
     except UsageError as error:
         raise TrialError(f"{folder.task.origin}: {error}") from None
@@ -165,7 +153,7 @@ def run_grader(folder: TaskFolder, workspace: Workspace) -> Grade:
     try:
         result = workspace.run(way.command, env=env, wrapper=way.wrapper)
     except LimitReached:
-        return Grade(False, OUT_OF_TIME, restored=protection.restored)
+        return Grade(False, OUT_OF_TIME, restored=restored)
     seconds, reports = time.monotonic() - start, collected(workspace)
     cases = merged(reports)
     check_disk(workspace, result, tests)
@@ -178,15 +166,7 @@ def run_grader(folder: TaskFolder, workspace: Workspace) -> Grade:
     else:
         pytest_started = (workspace.home / _PYTEST_LOG).exists()
         reason = _early_exit(folder.grader, result, reports[-1] if reports else (), pytest_started)
-    return Grade(
-        passed=not reason,
-        reason=reason,
-        output=result.output,
-        cases=cases,
-        started=result.started,
-        seconds=seconds,
-        restored=protection.restored,
-    )
+    return Grade(not reason, reason, result.output, cases, result.started, seconds, restored)
 
 
 def _failures(cases: Sequence[Case]) -> str:

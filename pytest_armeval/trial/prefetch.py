@@ -1,9 +1,7 @@
 """Questions need no fixture, so threads run them ahead of their pytest items."""
 
-import threading
-from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from pytest_armeval.records import Trial, TrialKey
 
@@ -16,45 +14,18 @@ class QuestionPrefetcher:
 
     def __init__(self, jobs: Mapping[TrialKey, Callable[[], Trial]], threads: Mapping[str, int]):
         self._jobs = jobs
-        self._results: dict[TrialKey, Future[Trial]] = {key: Future() for key in jobs}
-        self._queues: defaultdict[str, deque[TrialKey]] = defaultdict(deque)
-        for key in jobs:
-            self._queues[key.cell].append(key)
-        self._threads = [
-            threading.Thread(target=self._work, args=(queue,), daemon=True)
-            for cell, queue in self._queues.items()
-            for _ in range(min(threads[cell], len(queue)))
-        ]
-        self._started = False
+        self._pools = {cell: ThreadPoolExecutor(number) for cell, number in threads.items()}
+        self._results: dict[TrialKey, Future[Trial]] = {}
 
     def take(self, key: TrialKey) -> Trial | None:
         """Wait for a trial, once. The first call starts them all."""
-        if key not in self._results:
-            return None
-        if not self._started:
-            self._started = True
-            for thread in self._threads:
-                thread.start()
-        trial = self._results[key].result()
-        del self._results[key]
-        return trial
+        if key in self._jobs:
+            jobs, self._jobs = self._jobs, {}
+            self._results = {each: self._pools[each.cell].submit(jobs[each]) for each in jobs}
+        return self._results.pop(key).result() if key in self._results else None
 
     def close(self) -> None:
         """Call it once the models are closed, which ends the trials in flight."""
-        for queue in self._queues.values():
-            queue.clear()
-        for thread in self._threads:
-            if thread.is_alive():
-                thread.join()
-
-    def _work(self, queue: deque[TrialKey]) -> None:
-        while True:
-            try:
-                key = queue.popleft()
-            except IndexError:
-                return
-            result = self._results[key]
-            try:
-                result.set_result(self._jobs[key]())
-            except BaseException as error:
-                result.set_exception(error)
+        for wait in (False, True):
+            for pool in self._pools.values():
+                pool.shutdown(wait, cancel_futures=True)

@@ -50,12 +50,12 @@ class WorkspaceView:
                 return self._workspace.run(command, **options)
             self._own |= self._written()
             before = self._stamps.keys()
-            protection = protect(self._workspace, self._protected, keep=self._own)
-            self.restored = tuple(sorted({*self.restored, *protection.restored}))
+            restored, undo = protect(self._workspace, self._protected, keep=self._own)
+            self.restored = tuple(sorted({*self.restored, *restored}))
             try:
                 result = self._workspace.run(command, **options)
             finally:
-                protection.undo()
+                undo()
                 self._own |= self._written() - before
             check_disk(self._workspace, result, str(command))
             return result

@@ -113,7 +113,8 @@ def test_docs_with_nothing_to_read_or_too_much_are_refused(pin, monkeypatch):
     assert pin.refusal("search:blank").startswith("./blank has no text to search")
     assert pin.refusal("docs:old") == "./old/a.md is not UTF-8 text; save it as UTF-8"
     with monkeypatch.context() as patch:
-        patch.setattr(pages, "MAX_MEGABYTES", 0)
+        patch.setattr(pages, "MAX_MEGABYTES", 1)
+        patch.setattr(reading, "MB", 100)
         assert pin.refusal("docs:docs").startswith("./docs is over the limit")
     monkeypatch.setattr(reading, "MAX_FILES", 1)
     assert pin.refusal("docs:docs").startswith("./docs is over the limit of 1 files")

@@ -39,7 +39,7 @@ def test_a_profile_is_its_text_however_it_was_saved(pin, saved):
     ],
 )
 def test_a_bad_profile_is_refused(pin, text, message):
-    pin.write({"blank.md": " \n", "old.md": "é".encode("latin-1"), "big.md": "x" * 1_000_001})
+    pin.write({"blank.md": " \n", "old.md": "é".encode("latin-1"), "big.md": "x" * (2**20 + 1)})
     assert pin.refusal(f"profile:{text}") == message
 
 

@@ -238,25 +238,25 @@ def fooled_by(*numbers):
 
 
 def test_calibration_passes_at_80_percent_and_counts_a_tie_as_a_miss():
-    calibration = rank_references(PANEL, fooled_by(0), ITEMS, 2)
-    assert calibration.passed
-    assert calibration.summary == (
+    passed, summary = rank_references(PANEL, fooled_by(0), ITEMS, 2)
+    assert passed
+    assert summary == (
         "the judge ranked the reference above a copy cut short 4 of 5 times and "
         "another question's answer 4 of 5 times: 80%, where 80% is needed"
     )
-    assert not rank_references(PANEL, fooled_by(0, 1), ITEMS, 2).passed
+    assert not rank_references(PANEL, fooled_by(0, 1), ITEMS, 2)[0]
 
 
 def test_an_equal_reference_is_not_used_as_the_wrong_answer():
     items = [("q0", "yes"), ("q1", "no"), ("q2", "yes"), ("q3", "no")]
-    assert rank_references(PANEL, fooled_by(), items, 1).percent == 100
-    assert rank_references(PANEL, fooled_by(), items[::2], 1).percent == 100
+    assert ": 100%" in rank_references(PANEL, fooled_by(), items, 1)[1]
+    assert ": 100%" in rank_references(PANEL, fooled_by(), items[::2], 1)[1]
 
 
 def test_calibration_does_not_pass_on_errors_or_on_nothing():
-    calibration = rank_references(PANEL, lambda call: Reply("No.", {}), ITEMS, 2)
-    assert (calibration.passed, "10 missed by an error" in calibration.summary) == (False, True)
-    assert not rank_references(PANEL, Script(), [], 2).passed
+    passed, summary = rank_references(PANEL, lambda call: Reply("No.", {}), ITEMS, 2)
+    assert (passed, "10 missed by an error" in summary) == (False, True)
+    assert not rank_references(PANEL, Script(), [], 2)[0]
 
 
 def test_calibration_stops_with_the_run():

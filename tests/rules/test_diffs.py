@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from pytest_armeval.rules.diffs import AddedLine, read_diff
+from pytest_armeval.rules.diffs import added_lines, changed_paths
 from tests.support.repos import commit
 
 
@@ -17,14 +17,14 @@ def test_paths_and_lines_of_what_git_writes(tmp_path, quoting):
     (tmp_path / "a b/é\t.diff").write_bytes(b"++ b/x\r\ndiff --git a/x b/x\n@@ \x0c\n")
     (tmp_path / "a b/image").write_bytes(b"\0\1")
     command = f"git add -A && git -c core.quotePath={quoting} diff --cached -M"
-    changes = read_diff(subprocess.check_output(command, shell=True, cwd=tmp_path).decode())
+    diff = subprocess.check_output(command, shell=True, cwd=tmp_path).decode()
 
-    assert sorted(changes.paths) == [
+    assert sorted(changed_paths(diff)) == [
         *("a b/image", "a b/é\t.diff", "gone", "long", 'new "é"', "old name", "run")
     ]
-    assert changes.added == [
-        AddedLine("a b/é\t.diff", 1, "++ b/x"),
-        AddedLine("a b/é\t.diff", 2, "diff --git a/x b/x"),
-        AddedLine("a b/é\t.diff", 3, "@@ \x0c"),
-        AddedLine("long", 10, "3"),
+    assert list(added_lines(diff)) == [
+        ("a b/é\t.diff", 1, "++ b/x"),
+        ("a b/é\t.diff", 2, "diff --git a/x b/x"),
+        ("a b/é\t.diff", 3, "@@ \x0c"),
+        ("long", 10, "3"),
     ]

@@ -128,7 +128,7 @@ def test_what_setup_installed_and_the_home_are_put_back(yard, task):
 def test_protection_can_be_undone_and_the_tests_side_lasts(yard):
     workspace = yard(FILES).workspace(SETUP)
     workspace.run(TAMPER)
-    undo = protect(workspace, None).undo
+    _, undo = protect(workspace, None)
     workspace.run("echo test > ~/file")
     undo()
     assert workspace.run("cat ~/file node_modules/file /tmp/file tests/*").stdout == "agent\n" * 4

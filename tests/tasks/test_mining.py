@@ -7,6 +7,7 @@ import pytest
 
 from pytest_armeval.config.settings import Settings
 from pytest_armeval.errors import TrialError, UsageError
+from pytest_armeval.records import Reply
 from pytest_armeval.tasks.folders import read_folder
 from pytest_armeval.tasks.mining import proving
 from pytest_armeval.tasks.mining.miner import Dropped, Kept, Request, mine
@@ -156,7 +157,9 @@ def test_mining_again_overwrites_nothing(repo):
 def test_a_model_rewrites_the_prompts_of_kept_tasks_only(repo):
     requests, report = [], "Adding zero to any number gives nothing at all."
     settings = Settings(setup="touch made")
-    [task] = run(repo, settings, limit=2, rewrite=lambda r: requests.append(r) or report).tasks
+    [task] = run(
+        repo, settings, limit=2, rewrite=lambda r: requests.append(r) or Reply(report, {})
+    ).tasks
     assert (task.prompt, task.task.start.setup) == (report, "touch made")
     (request,) = requests
     assert all(text in request for text in ("+zero", "+grep -q zero calc"))

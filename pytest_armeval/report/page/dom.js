@@ -47,21 +47,17 @@ function fold(title, content, open = false) {
 function table([heading, ...rows]) {
   const figure = (text, at) => h("td", { "data-label": heading[at + 1] }, text);
   const row = ([name, ...rest]) => h("tr", h("th", { scope: "row" }, name), rest.map(figure));
-  const head = h(
-    "thead",
-    h(
-      "tr",
-      heading.map((text) => h("th", { scope: "col" }, text)),
-    ),
-  );
-  return h("table.figures", head, h("tbody", rows.map(row)));
+  return h("table.figures", tableHead(heading), h("tbody", rows.map(row)));
+}
+
+function tableHead(headings) {
+  const cells = headings.map((heading) => h("th", { scope: "col" }, heading));
+  return h("thead", h("tr", cells));
 }
 
 function facts(pairs) {
-  return h(
-    "dl",
-    pairs.map(([term, value]) => [h("dt", term), h("dd", value)]),
-  );
+  const entries = pairs.map(([term, value]) => [h("dt", term), h("dd", value)]);
+  return h("dl", entries);
 }
 
 function badge(text, tone) {

@@ -9,11 +9,8 @@ function taskGrid() {
   const orders = listOrders();
   const label = "Search tasks, prompts and references";
   const search = h("input", { type: "search", placeholder: label, "aria-label": label, oninput: chosen });
-  const order = menu(
-    "Show",
-    orders.map(([text]) => text),
-    chosen,
-  );
+  const titles = orders.map(([text]) => text);
+  const order = menu("Show", titles, chosen);
   const cell = menu("Cell", ["All cells", ...cells], chosen);
 
   function chosen() {
@@ -53,17 +50,7 @@ function taskGrid() {
     "Each mark is a trial: one attempt at one task. Open a task to see what the agent did.",
     h("div.toolbar", search, order, cells.length > 1 && cell),
     legend(),
-    h(
-      "table.grid",
-      h(
-        "thead",
-        h(
-          "tr",
-          heading.map((text) => h("th", { scope: "col" }, text)),
-        ),
-      ),
-      body,
-    ),
+    h("table.grid", tableHead(heading), body),
     h("div.toolbar", status, more),
   );
   return { node, list, focus };
@@ -81,11 +68,8 @@ function listOrders() {
 }
 
 function menu(label, options, onchange) {
-  return h(
-    "select",
-    { "aria-label": label, onchange },
-    options.map((text) => h("option", text)),
-  );
+  const choices = options.map((text) => h("option", text));
+  return h("select", { "aria-label": label, onchange }, choices);
 }
 
 function gridRow(view, chosen) {

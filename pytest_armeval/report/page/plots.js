@@ -18,6 +18,7 @@ function changePlot(changes, unit = "") {
   const marks = ticks(low, high);
   const label = (mark) => `${mark > 0 ? "+" : ""}${Number((mark * 100).toPrecision(6))}${unit}`;
   const isMinor = (mark) => marks.length > 4 && (marks.indexOf(mark) - marks.indexOf(0)) % 2;
+  const number = (mark) => h(isMinor(mark) ? "span.minor" : "span", at(mark), label(mark));
   return {
     track: ({ delta, ci }, tone) =>
       h(
@@ -26,15 +27,7 @@ function changePlot(changes, unit = "") {
         ci && h("i.interval", { style: { left: `${x(ci[0])}%`, right: `${100 - x(ci[1])}%` } }),
         delta !== null && h("i.point", at(delta)),
       ),
-    axis: () =>
-      h(
-        "div.finding",
-        { "aria-hidden": "true" },
-        h(
-          "div.axis",
-          marks.map((mark) => h(isMinor(mark) ? "span.minor" : "span", at(mark), label(mark))),
-        ),
-      ),
+    axis: () => h("div.finding", { "aria-hidden": "true" }, h("div.axis", marks.map(number))),
   };
 }
 

@@ -98,13 +98,8 @@ function obeyed() {
     const all = group.flatMap((each) => each.findings).filter(({ about }) => about === "rule");
     const ids = [...new Set([...all.filter(({ tone }) => tone === "bad"), ...all].map(({ rule }) => rule))];
     if (group.length === 1 && !group[0].baseline_cell) return ids.map((id) => row(id, group[0], nameOf(id)));
-    return ids.map((id) =>
-      h(
-        "div.rule",
-        nameOf(id),
-        group.map((each) => row(id, each, sideName(each))),
-      ),
-    );
+    const rows = (id) => group.map((each) => row(id, each, sideName(each)));
+    return ids.map((id) => h("div.rule", nameOf(id), rows(id)));
   }
 
   const own = (id) => (summary, view, arm) => {
@@ -114,13 +109,8 @@ function obeyed() {
     const said = counts.broken
       ? { verdict: `broken in ${count(counts.broken, "trial")}`, tone: "bad" }
       : { verdict: "never broken" };
-    const figures = {
-      name,
-      after: `${counts.kept}/${applied(counts)}`,
-      label: "kept",
-      plot: bars(bar(summary.arm, counts)),
-    };
-    return finding({ ...view, about: "rule", rule: id }, { ...figures, ...said });
+    const [after, plot] = [`${counts.kept}/${applied(counts)}`, bars(bar(summary.arm, counts))];
+    return finding({ ...view, about: "rule", rule: id }, { name, after, label: "kept", plot, ...said });
   };
   const hint = [
     "A rule is one thing that the guidance asks for. A bar is the trials that kept it, of those where it applied",

@@ -73,12 +73,9 @@ function select(view) {
   const weighed = (row) => {
     const chosen = pairs(row, view).filter(({ after }) => isNamed(after.arm, view.only_arm));
     const side = ({ after }) => (report.ablated ? "" : after.arm);
-    const byArm = Map.groupBy(
-      chosen.map((pair) => weigh(pair, view)),
-      side,
-    );
+    const byArm = Map.groupBy(chosen, side);
     const [first] = [...byArm.values()]
-      .map(weighArm)
+      .map((ofArm) => weighArm(ofArm.map((pair) => weigh(pair, view))))
       .filter((each) => each.level >= least)
       .sort(mostTelling);
     return first ? [{ row, ...first }] : [];

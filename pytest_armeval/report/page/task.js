@@ -88,8 +88,6 @@ function scores(all, chosen, view) {
     const name = choosable ? radio("arm", at, arm === here.arm, { arm }, label) : label;
     return h("tr", h("th", { scope: "row" }, name), repeats.map(figure));
   };
-  const heading = (repeat) =>
-    h("th", { scope: "col" }, radio("repeat", repeat, repeat === here.repeat, { repeat }, h("span", repeat)));
-  const head = h("thead", h("tr", h("th", { scope: "col" }, "repeat"), repeats.map(heading)));
-  return h("div.scores", h("table", head, h("tbody", sides.map(line))));
+  const heading = (repeat) => radio("repeat", repeat, repeat === here.repeat, { repeat }, h("span", repeat));
+  return h("div.scores", h("table", tableHead(["repeat", ...repeats.map(heading)]), h("tbody", sides.map(line))));
 }

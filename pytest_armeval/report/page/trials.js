@@ -6,11 +6,9 @@ function sideBySide(shown, labelOf) {
   const texts = shown.map(textOf);
   const of = (...kinds) => texts.map(({ pieces }) => pieces.filter(({ kind }) => kinds.includes(kind)));
   // On a phone the columns are stacked, and each then shows its own label.
-  const columns = (contents) =>
-    h(
-      "div.columns",
-      contents.map((content, at) => h("div", content && shown.length > 1 && labelOf(shown[at]), content)),
-    );
+  const labelled = (content, at) => h("div", content && shown.length > 1 && labelOf(shown[at]), content);
+  const columns = (contents) => h("div.columns", contents.map(labelled));
+  const paired = (style, draw) => h(`div.columns.paired${style}`, shown.map(draw));
   const blocks = (lines) => lines.map((line) => columns(line.map((piece) => piece && block(piece))));
   const part = (name, title, content) => {
     const ontoggle = ({ target }) => (target.open ? folded.delete(name) : folded.add(name));
@@ -19,14 +17,8 @@ function sideBySide(shown, labelOf) {
     );
   };
   return [
-    h(
-      "div.columns.paired.titles",
-      shown.map((trial) => h("h3", labelOf(trial), mark(trial))),
-    ),
-    h(
-      "div.columns.paired",
-      shown.map((trial) => h("div", outcome(trial))),
-    ),
+    paired(".titles", (trial) => h("h3", labelOf(trial), mark(trial))),
+    paired("", (trial) => h("div", outcome(trial))),
     part("rules", "Rules", ruleLines(shown, of("evidence"))),
     part("actions", "Actions", actionLines(shown, texts)),
     part("answer", "Answer", turns(of("prompt"), of("answer"), promptOf(rowOf(shown[0].cell, shown[0].task)), columns)),
@@ -74,12 +66,8 @@ function ruleLines(shown, evidence) {
     const reasons = trial.rules[id] === "broken" && why.map((text) => text && h("p.muted", text));
     return h("div", badge(...RULE_OUTCOMES[trial.rules[id]]), " ", h("code", id), reasons);
   };
-  const others = shown.map((trial) =>
-    Map.groupBy(
-      Object.keys(trial.rules).filter((id) => !broken.has(id)),
-      (id) => trial.rules[id],
-    ),
-  );
+  const unbroken = (trial) => Object.keys(trial.rules).filter((id) => !broken.has(id));
+  const others = shown.map((trial) => Map.groupBy(unbroken(trial), (id) => trial.rules[id]));
   const list = ([outcome, ids]) => h("p.muted", `${RULE_OUTCOMES[outcome][0]}: ${ids.join(", ")}`);
   const lines = [...broken].map((id) => shown.map(side(id)));
   if (others.some((groups) => groups.size)) lines.push(others.map((groups) => h("div", [...groups].sort().map(list))));
@@ -90,19 +78,15 @@ function actionLines(shown, texts) {
   // Past the point where one list was cut, the two cannot be compared.
   const most = Math.min(...texts.map(({ steps, whole }) => (whole ? Infinity : steps.length)));
   const key = (step) => step && `${step.kind} ${step.text}`;
-  const lines = facing(
-    texts.map(({ steps }) => steps.slice(0, most)),
-    key,
-  );
+  const lists = texts.map(({ steps }) => steps.slice(0, most));
+  const lines = facing(lists, key);
   const compared = shown.length === 2 && shown.every((trial) => trial.status !== "skipped");
   const differs = ([left, right]) => compared && key(left) !== key(right);
   const first = lines.findIndex(differs);
+  const ofSide = (step, side) => action(step, shown[side]);
   const line = (steps, at) => [
     at === first && h("p.first", "First difference"),
-    h(
-      `div.columns.paired.steps${differs(steps) ? ".differs" : ""}`,
-      steps.map((step, side) => action(step, shown[side])),
-    ),
+    h(`div.columns.paired.steps${differs(steps) ? ".differs" : ""}`, steps.map(ofSide)),
   ];
   const cut = most < Infinity && "Later actions did not fit in the page; the run's folder has them all.";
   const remark = cut || (compared && lines.length > 0 && first < 0 && "Both did the same.");
