@@ -15,7 +15,7 @@ from pytest_armeval.judging.panel import judge_endpoints
 from pytest_armeval.phrases import some
 from pytest_armeval.planning.code import evals_digest, file_digest, project_digest
 from pytest_armeval.planning.registry import Registry
-from pytest_armeval.planning.rules import judge_rules
+from pytest_armeval.planning.rules import check_expected_skills, judge_rules
 from pytest_armeval.protocol import Collected
 from pytest_armeval.records import (
     Arm,
@@ -30,7 +30,7 @@ from pytest_armeval.records import (
     from_fields,
 )
 from pytest_armeval.rules.reading import suite_rules
-from pytest_armeval.tasks.hiding import find_task_files
+from pytest_armeval.tasks.hiding import find_task_files, moved_task_files
 from pytest_armeval.workspace.factory import WorkspaceFactory
 from pytest_armeval.workspace.patches import Misfit
 from pytest_armeval.workspace.trees import Layout
@@ -63,15 +63,19 @@ class ScheduleBuilder:
             }
         if stored:
             tasks = {task.id: tasks.get(task.id, task) for task in stored.tasks}
+        skills = {skill.name for arm in plan.arms for skill in arm.skills}
         with_tree = [task for task in tasks.values() if self._has_tree(task)]
         bases, hidden = (dict(stored.bases), stored.hidden) if stored else ({}, ())
         if with_tree:
-            hidden = hidden or self._hidden(collected.files)
             tasks |= {task.id: self._pin_base(task, bases) for task in with_tree}
+            hidden = hidden or self._hidden(collected.files, {*bases.values()})
             self._lay_out([tasks[task.id] for task in with_tree], hidden)
             notes += self._uncommitted_note(hidden)
             guidance = dict.fromkeys(layout.guidance for layout in self.layouts.values())
-            notes += dict.fromkeys(note for files in guidance for note in skills_in(files)[1])
+            for found, problems in map(skills_in, guidance):
+                skills |= {skill.name for skill in found.values()}
+                notes += [problem for problem in problems if problem not in notes]
+        check_expected_skills(tasks.values(), skills)
         # An ablation has no comparison that could leave these out.
         spoiled = [
             t.id for t in tasks.values() if plan.ablation and self._is_spoiled(t, plan.arms[0])
@@ -122,13 +126,15 @@ class ScheduleBuilder:
             self.sees_files(task, cell) for cell in self.plan.cells
         )
 
-    def _hidden(self, task_files: Iterable[str]) -> tuple[str, ...]:
-        root = self.workspaces.root
+    def _hidden(self, task_files: Iterable[str], bases: set[str]) -> tuple[str, ...]:
+        root, source, settings = self.workspaces.root, self.workspaces.source(), self.plan.settings
         collected = [root / name for name in task_files]
-        others = find_task_files(self.workspaces.source(), root, self.plan.settings, collected)
+        others = find_task_files(source, root, settings, collected)
         files = [*map(Path, self.plan.files), *collected, *others]
         skills = {skill.name for arm in self.plan.arms for skill in arm.skills}
-        return *self.workspaces.hidden(files), *map(_INSTALLED_SKILL.format, sorted(skills))
+        today = (*self.workspaces.hidden(files), *map(_INSTALLED_SKILL.format, sorted(skills)))
+        moved = (moved_task_files(source, base, today, settings) for base in bases)
+        return *today, *sorted({glob for globs in moved for glob in globs})
 
     def _pin_base(self, task: Task, bases: dict[str, str]) -> Task:
         base = task.start.base

@@ -95,9 +95,9 @@ class Source:
         after, before = (set(view.guidance(globs, lambda _: False)) for view in views)
         return tuple(sorted({file.path for file in before ^ after}))
 
-    def paths(self) -> list[str]:
-        """Those of HEAD, hidden or not."""
-        top = f"{self.resolve('HEAD')}:{self.prefix}"
+    def paths(self, commit: str | None = None) -> list[str]:
+        """Those of a commit or else of HEAD, hidden or not."""
+        top = f"{commit or self.resolve('HEAD')}:{self.prefix}"
         return split(self.objects.query("ls-tree", "-rz", "--name-only", top))
 
     def local_files(self) -> dict[Path, list[str]]:

@@ -122,3 +122,21 @@ def test_a_program_is_stopped_at_the_gateway(suite, vendor, opens, calls, outcom
 
     assert (trial["status"], trial["rules"]) == ("passed", {"opens-skill": outcome})
     assert len(vendor.requests) == calls
+
+
+def test_a_misspelt_skill_is_refused_before_any_call(suite):
+    suite.write(skill("skills/deploy"))
+    ask(suite, {"question": "Use deploy", "expected_skill": "deplooy"})
+
+    outcome = suite.run("evals", "--arm=baseline,skills:skills")
+
+    assert (outcome.code, suite.provider.requests) == (4, [])
+    assert "no arm has the skill 'deplooy'; did you mean 'deploy'?" in outcome.text
+
+
+def test_another_version_of_a_skill_is_no_misspelling(suite):
+    suite.write(skill("skills/deploy-v1"))
+    ask(suite, {"question": "Use deploy-v1", "expected_skill": "deploy-v2"})
+    suite.provider.script = opening
+    outcome = suite.run("evals", "--arm=baseline,skills:skills")
+    assert outcomes(outcome, "skills") == [{"opens-skill": "n/a"}]

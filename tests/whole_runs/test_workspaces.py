@@ -29,6 +29,35 @@ def test_a_workspace_hides_all_that_belongs_to_the_run(suite):
     assert git(suite.path, "status", "--porcelain", ":!*__pycache__*") == ""
 
 
+def test_tasks_that_an_old_base_kept_elsewhere_are_hidden(suite):
+    old_tasks = {
+        "qa/eval_facts.yaml": "- question: Why?\n  reference: Because.\n",
+        "qa/fix/task.yaml": "prompt: Fix it.\nsolution: ../fix.diff\n",
+        "qa/fix/hidden/test_fix.py": "",
+        "qa/fix.diff": "",
+        "qa/test_tasks.py": "def test_asks(agent): ...\n",
+    }
+    own = {
+        "qa/eval_loss.csv": "step,loss\n",
+        "ci/task.yaml": "kind: Task\n",
+        "ci/test_tasks.py": "",
+    }
+    suite.commit(old_tasks | own)
+    old = git(suite.path, "rev-parse", "HEAD").strip()
+    suite.commit(dict.fromkeys(old_tasks | own))
+    suite.tests(
+        f"""
+        import pytest
+
+        @pytest.mark.armeval(base="{old}")
+        def test_files(workspace):
+            assert workspace.run("git ls-files ci qa").stdout.split() == {sorted(own)}
+        """
+    )
+    run = suite.run("--arm=baseline", "-k", "test_files")
+    assert run.statuses == ["passed"], run.text
+
+
 def test_a_pyproject_with_our_settings_stays_in_the_workspace(suite):
     suite.commit({"armeval.toml": None, "pyproject.toml": "[tool.armeval]\nrepeats = 1\n"})
     suite.tests("def test_it(workspace): assert (workspace.path / 'pyproject.toml').exists()")
