@@ -2,16 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from pytest_armeval.config.settings import Cell, Settings
 from pytest_armeval.errors import UsageError
 from pytest_armeval.protocol import MeterProtocol
 from pytest_armeval.records import Action, Arm, File, Message, Skill, Tool
-
-if TYPE_CHECKING:
-    from pytest_armeval.workspace.sandbox import Sandbox
-    from pytest_armeval.workspace.workspace import Workspace
+from pytest_armeval.workspace.sandbox import Sandbox
+from pytest_armeval.workspace.workspace import Workspace
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +27,7 @@ class Briefing:
     skills: tuple[Skill, ...]
     tools: tuple[Tool, ...]
     guidance: tuple[File, ...]
-    workspace: "Workspace | None"
+    workspace: Workspace | None
     line: MeterProtocol
     transcript: list[Message]
     actions: list[Action] = field(default_factory=list)
@@ -44,7 +41,7 @@ class Preflight:
     provider: str | None
     arms: Sequence[Arm]
     settings: Settings
-    sandbox: Callable[[], "Sandbox"]
+    sandbox: Callable[[], Sandbox]
 
     def refuse_settings(self, efforts: tuple[str, ...] | None = ()) -> None:
         """Refuse what a program would never see. `efforts` are those it takes; None is any."""

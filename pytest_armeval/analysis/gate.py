@@ -78,7 +78,7 @@ def objections(results: Results, comparisons: Sequence[Compared]) -> list[Object
         cell, arm = each.pairing.cell, each.pairing.arm
         if each.pairing.scope != "across":
             causes = _to_comparison(plan, each, pooled.get(arm, each))
-            found += [Objection(cause, 0, cell, arm, each, rule) for cause, rule in causes]
+            found += [replace(one, cell=cell, arm=arm, compared=each) for one in causes]
     if plan.ablation and results.run.ending.undelivered:
         found.append(Objection(Cause.UNDELIVERED))
     if is_shard(plan) or plan.ablation:
@@ -117,69 +117,69 @@ def _to_trials(results: Results) -> Iterator[Objection]:
         yield Objection(Cause.NOTHING_SCORED)
 
 
-# A cause, and the rule that it is about.
-_Causes = Iterator[tuple[Cause, str | None]]
-
-
-def _to_comparison(plan: Plan, each: Compared, pooled: Compared) -> _Causes:
+def _to_comparison(plan: Plan, each: Compared, pooled: Compared) -> Iterator[Objection]:
     """`pooled` is the arm's comparison over all cells. It objects only to what it finds worse."""
     comparing, in_cell = plan.gate in COMPARING_GATES, each.pairing.scope == "cell"
     if each.problem:
         if in_cell and (each.problem is Problem.UNDELIVERED or (comparing and not is_shard(plan))):
-            yield Cause.NO_VERDICT, None
+            yield Objection(Cause.NO_VERDICT)
     elif each.pairing.identical:
         if in_cell and plan.gate == "improvement":
-            yield Cause.IDENTICAL, None
+            yield Objection(Cause.IDENTICAL)
     elif causes := list(_to_findings(plan, each, each.seen, pooled.seen)):
         yield from causes
     elif in_cell and comparing and each.pairing.orphans:
-        yield Cause.INCOMPLETE, None
+        yield Objection(Cause.INCOMPLETE)
     elif any(_to_findings(plan, each, each.worst, pooled.worst)):
-        yield Cause.ERRORS_COULD_OVERTURN, None
+        yield Objection(Cause.ERRORS_COULD_OVERTURN)
     elif in_cell and comparing and not _measures_anything(plan, each):
-        yield Cause.NOTHING_MEASURED, None
+        yield Objection(Cause.NOTHING_MEASURED)
 
 
-def _to_findings(plan: Plan, each: Compared, found: Findings, pooled: Findings) -> _Causes:
+def _to_findings(
+    plan: Plan, each: Compared, found: Findings, pooled: Findings
+) -> Iterator[Objection]:
     settings, in_cell = plan.settings, each.pairing.scope == "cell"
     if plan.gate in COMPARING_GATES:
         score = found.score
-        if score and (cause := _to_score(plan, score, pooled.score or score, in_cell)):
-            yield cause, None
+        if score and (loss := _to_score(plan, score, pooled.score or score, in_cell)):
+            yield loss
         elif in_cell and plan.gate == "improvement" and not _improves(settings.goal, found, pooled):
-            yield Cause.NOT_BETTER, None
+            yield Objection(Cause.NOT_BETTER)
         varying = sum(any(rule.sample.means) for rule in found.rules.values())
         for rule, finding in found.rules.items():
             if finding.worse:
-                yield Cause.RULE_WORSE, rule
+                yield Objection(Cause.RULE_WORSE, rule=rule)
             elif finding.sample.delta > 0 and not finding.sample.means[0]:
                 applied = sample(rule_metric(rule, where_applied=True), each.contrast)
                 if _collapsed(applied, settings.alpha * _COLLAPSE_SHARE / varying):
-                    yield Cause.RULE_COLLAPSED, rule
+                    yield Objection(Cause.RULE_COLLAPSED, rule=rule)
     if (most := settings.max_cost_increase) is None:
         return
     if not (cost := found.cost):
-        yield from [(Cause.COST_UNKNOWN, None)] * in_cell
-    elif (cost.worse or not cost.in_reach) and least_rise(cost.sample) > most + 1e-9:
-        yield Cause.TOO_DEAR, None
+        yield from [Objection(Cause.COST_UNKNOWN)] * in_cell
+    elif (cost.worse or not cost.in_reach) and _least_rise(cost.sample) > most + 1e-9:
+        yield Objection(Cause.TOO_DEAR, _least_rise(cost.sample))
     else:
         passed = where_both_passed(cost, each.contrast)
-        if passed.p <= cost.level and least_rise(passed) > most + 1e-9:
-            yield Cause.TOO_DEAR_WHERE_PASSED, None
+        if passed.p <= cost.level and _least_rise(passed) > most + 1e-9:
+            yield Objection(Cause.TOO_DEAR_WHERE_PASSED)
 
 
-def _to_score(plan: Plan, score: Finding, pooled: Finding, in_cell: bool) -> Cause | None:
+def _to_score(plan: Plan, score: Finding, pooled: Finding, in_cell: bool) -> Objection | None:
     margin, ci = plan.settings.margin, score.sample.ci
     if margin is not None and plan.gate == "no-regression":
-        return Cause.OUTSIDE_MARGIN if in_cell and ci and -ci[0] >= margin else None
+        return (
+            Objection(Cause.OUTSIDE_MARGIN, -ci[0]) if in_cell and ci and -ci[0] >= margin else None
+        )
     if score.worse:
-        return Cause.WORSE
+        return Objection(Cause.WORSE)
     if not in_cell or score.in_reach or score.sample.delta >= 0:
         return None
     # Failing on any drop is the last resort, where even all cells together could show nothing.
     if not replace(pooled, level=score.level * len(pooled.sample.cells)).in_reach:
-        return Cause.DROP_IN_SMALL_RUN
-    return Cause.COLLAPSED if _collapsed(score.sample, score.level) else None
+        return Objection(Cause.DROP_IN_SMALL_RUN, -score.sample.delta)
+    return Objection(Cause.COLLAPSED) if _collapsed(score.sample, score.level) else None
 
 
 def _improves(goal: str, found: Findings, pooled: Findings) -> bool:
@@ -199,7 +199,7 @@ def _collapsed(found: Sample, level: float) -> bool:
     return total and 0.25 ** sum(min(len(p.before), len(p.after)) for p in pairs) <= level
 
 
-def least_rise(cost: Sample) -> float:
+def _least_rise(cost: Sample) -> float:
     """The low end of its interval, or one task's rise. With too few for a verdict, it decides."""
     return math.expm1(cost.ci[0] if cost.ci else cost.delta)
 

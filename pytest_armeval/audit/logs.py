@@ -3,7 +3,6 @@
 Each program has two formats: its session files, and what it prints when it is asked for JSON.
 """
 
-import io
 import itertools
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -109,7 +108,9 @@ def _placed(path: Path, faults: set[str], *, timed: bool) -> Iterator[dict[str, 
 
 def _events(path: Path, faults: set[str]) -> Iterator[tuple[int, Any]]:
     try:
-        with _open(path) as file:
+        # Codex compresses its older sessions.
+        opener: Any = zstandard.open if path.suffix == ".zst" else open
+        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
             for number, line in enumerate(_lines(file, faults), 1):
                 try:
                     data = json.loads(line) if line.strip() else []
@@ -120,12 +121,6 @@ def _events(path: Path, faults: set[str]) -> Iterator[tuple[int, Any]]:
                 yield from ((number, each) for each in (data if type(data) is list else [data]))
     except (OSError, zstandard.ZstdError):
         faults.add(UNREADABLE)
-
-
-def _open(path: Path) -> IO[str]:
-    """Codex compresses its older sessions."""
-    binary = zstandard.open(path, "rb") if path.suffix == ".zst" else path.open("rb")
-    return io.TextIOWrapper(binary, encoding="utf-8-sig", errors="replace")
 
 
 def _lines(file: IO[str], faults: set[str]) -> Iterator[str]:

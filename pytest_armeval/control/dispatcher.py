@@ -3,6 +3,7 @@
 import threading
 from dataclasses import replace
 
+from pytest_armeval.analysis.early_stopping import EarlyStopping
 from pytest_armeval.control.delivery import AblationDeliveryCheck, DeliveryCheck
 from pytest_armeval.control.preparation import Work
 from pytest_armeval.control.scheduler import RunState, Skip, Step, decide, mixed_blocks
@@ -33,11 +34,7 @@ class Dispatcher:
         self._running: set[TrialKey] = set()
         self._refused: set[TrialKey] = set()
         self._queued = set(work.queue)
-        self._early_stopping = None
-        if plan.settings.early_stop:
-            from pytest_armeval.analysis.early_stopping import EarlyStopping
-
-            self._early_stopping = EarlyStopping(plan, schedule)
+        self._early_stopping = EarlyStopping(plan, schedule) if plan.settings.early_stop else None
         self.results: dict[TrialKey, Trial] = {}
         self.ending = Ending()
         self.charged = folder.spend(history=()).charged_usd

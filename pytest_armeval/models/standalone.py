@@ -23,11 +23,7 @@ class StandaloneModel:
         self._usages: list[TrialUsage] = []
         self.models = Models(concurrency=settings.concurrency or 8, budget=settings.budget)
         self.close = self.models.close
-        try:
-            self.models.check(self._endpoint)
-        except BaseException:
-            self.close()
-            raise
+        self.models.check(self._endpoint)
 
     def ask(self, request: str) -> Reply:
         self._usages.append(usage := TrialUsage())

@@ -7,12 +7,12 @@ import sys
 from collections import defaultdict
 from collections.abc import Generator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pytest
 
 from pytest_armeval.control.controller import Controller
 from pytest_armeval.errors import UsageError
+from pytest_armeval.pytest_side.outcomes import Outcomes
 from pytest_armeval.pytest_side.progress import Progress
 from pytest_armeval.records import Run
 from pytest_armeval.report.ablation import propose
@@ -20,9 +20,6 @@ from pytest_armeval.report.formats import wanted_copies, write_reports
 from pytest_armeval.report.model import Report
 from pytest_armeval.report.terminal import summary_lines
 from pytest_armeval.text import one_line, plain
-
-if TYPE_CHECKING:
-    from pytest_armeval.pytest_side.outcomes import Outcomes
 
 GATE, RULES = "armeval::gate", "armeval::rules::"
 # How to start the next run. Whoever used `armeval run`, which sets -P, may have no `pytest`.
@@ -36,7 +33,7 @@ _ONLY_LAST_FAILED = (
 class Conclusion:
     """The plugin that stops the trials when pytest ends, reports them, and sets the exit code."""
 
-    def __init__(self, config: pytest.Config, controller: Controller, outcomes: "Outcomes | None"):
+    def __init__(self, config: pytest.Config, controller: Controller, outcomes: Outcomes | None):
         self._config, self._controller, self._outcomes = config, controller, outcomes
         self._progress = Progress(config, controller)
         config.pluginmanager.register(self._progress, "armeval-progress")
@@ -195,17 +192,12 @@ class Conclusion:
             self._gate_logged = True
 
     def _log_case(self, nodeid: str, failure: str | None) -> None:
-        for when, message in (("call", failure), ("teardown", None)):
-            self._config.hook.pytest_runtest_logreport(
-                report=pytest.TestReport(
-                    nodeid=nodeid,
-                    location=("armeval", None, nodeid.partition("::")[2]),
-                    keywords={},
-                    outcome="failed" if message else "passed",
-                    longrepr=message,
-                    when="call" if when == "call" else "teardown",
-                )
-            )
+        place = ("armeval", None, nodeid.partition("::")[2])
+        call = pytest.TestReport(
+            nodeid, place, {}, "failed" if failure else "passed", failure, "call"
+        )
+        for report in (call, pytest.TestReport(nodeid, place, {}, "passed", None, "teardown")):
+            self._config.hook.pytest_runtest_logreport(report=report)
 
 
 def _shown_path(path: str | Path) -> str:

@@ -7,6 +7,7 @@ import pytest
 
 from pytest_armeval.control.controller import Controller
 from pytest_armeval.pytest_side import private
+from pytest_armeval.report.power import design_notes
 from pytest_armeval.text import plain
 
 SECONDS_BETWEEN_LINES = 20
@@ -44,8 +45,6 @@ class Progress:
         self._announced = True
         self.notes = list(work.schedule.notes)
         if work.queue and not self._controller.invocation.dry:
-            from pytest_armeval.report.power import design_notes
-
             self.notes += design_notes(self._controller.plan, work.schedule)
         return [plain(f"armeval: {note}") for note in self.notes]
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from pytest_armeval.analysis.pairing import is_shard
 from pytest_armeval.phrases import count, some
-from pytest_armeval.records import Plan, Run, Schedule, SetGuidance, TrialKey
+from pytest_armeval.records import Plan, Run, Schedule, SetGuidance, TrialKey, from_fields
 from pytest_armeval.report.model import Decision, PartEffect, PartRow, Reason, Report
 from pytest_armeval.stats.power import detectable, tasks_needed
 
@@ -60,19 +60,11 @@ def with_parts(report: Report, results: "Results") -> Report:
     report = replace(report, trials=trials, ablated=plan.ablation.paths[0])
     if is_shard(plan) or results.run.ending.undelivered:
         return report
-    last = plan.ablation.parts[-1]
     parts = tuple(
-        PartRow(
-            title=part.title,
-            text=part.text,
-            lead=part.lead,
-            tail=plan.ablation.tail if part is last else "",
-            tokens=part.tokens,
-            verdict=found.verdict,
-            effects=tuple(map(_effect, found.findings)),
-        )
+        from_fields(PartRow, part, found, effects=tuple(map(_effect, found.findings)))
         for part, found in zip(plan.ablation.parts, ablate(results, plan.ablation), strict=True)
     )
+    parts = (*parts[:-1], replace(parts[-1], tail=plan.ablation.tail))
     decision = report.decision if report.exit_code else _decision(parts, results.run)
     return replace(report, parts=parts, decision=decision)
 
@@ -101,11 +93,8 @@ def propose(
         return []
     [whole] = plan.arms[0].edits
     assert isinstance(whole, SetGuidance)
-    patch.write_bytes(
-        guidance_diff(
-            *(plan.ablation.trim(whole, held) for held in (range(len(report.parts)), kept))
-        )
-    )
+    before, after = (plan.ablation.trim(whole, held) for held in (range(len(report.parts)), kept))
+    patch.write_bytes(guidance_diff(before, after))
     paths = [os.path.relpath(Path(plan.root, arg)) for arg in plan.args]
     trimmed = "guidance:worktree+patch:" + os.path.relpath(patch).replace(",", r"\,")
     command = [*program, *paths, f"--arm=guidance:worktree,{trimmed}", *plan.flags]

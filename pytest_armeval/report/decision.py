@@ -24,9 +24,8 @@ def decide(report: Report, objections: Sequence[Reason]) -> Decision:
     if not rows:
         return Decision("neutral", *_tally(report))
     if all(row.verdict == "identical" for row in rows):
-        return Decision(
-            "neutral", "OK to merge, as nothing changed", (Reason("The arms are identical."),)
-        )
+        same = Reason("The arms are identical.")
+        return Decision("neutral", "OK to merge, as nothing changed", (same,))
     if any(reason.about != "cost" for reason in losses):
         return Decision("warn", "Worse, though the gate allows it", (*losses, *gains))
     reasons = (*losses, *gains, *_doubts(report))
@@ -34,9 +33,8 @@ def decide(report: Report, objections: Sequence[Reason]) -> Decision:
         return Decision("warn", "Dearer, with no gain shown", reasons)
     winners = {report.labels[reason.arm or ""] for reason in gains}
     if losses:
-        return Decision(
-            "warn", "Mixed results" if len(report.arms) > 2 else "Better, but dearer", reasons
-        )
+        headline = "Mixed results" if len(report.arms) > 2 else "Better, but dearer"
+        return Decision("warn", headline, reasons)
     if gains:
         which = f" {' or '.join(sorted(winners))}" if len(report.arms) > 2 else ""
         return Decision("good", f"Merge{which}", reasons)
@@ -51,9 +49,8 @@ def _too_small(row: Comparison, alpha: float) -> bool:
     """For the score or, without one, for every rule."""
     if row.verdict:
         return row.verdict == "inconclusive" and row.detectable is None
-    return (
-        0 < max((rule.counts_after.trials for rule in row.rules), default=0) < tasks_needed(alpha)
-    )
+    most = max((rule.counts_after.trials for rule in row.rules), default=0)
+    return 0 < most < tasks_needed(alpha)
 
 
 def _changes(report: Report, rows: Sequence[Comparison]) -> Iterator[tuple[Tone, Reason]]:
@@ -76,14 +73,10 @@ def _sentence(report: Report, row: Comparison, each: Statement) -> str:
     if each.rule:
         how = "less" if good else "more"
         return f"{arm} breaks {each.rule} {how} often{place}: {_breaks(row, each.rule)}."
-    what = (
-        ("solves less", "solves more")
-        if each.label == "solved"
-        else ("scores lower", "scores higher")
-    )
-    return (
-        f"{arm} {what[good]}{place}: {each.after}, {'up' if good else 'down'} from {each.before}."
-    )
+    solved = each.label == "solved"
+    worse, better = ("solves less", "solves more") if solved else ("scores lower", "scores higher")
+    what, way = (better, "up") if good else (worse, "down")
+    return f"{arm} {what}{place}: {each.after}, {way} from {each.before}."
 
 
 def _breaks(row: Comparison, rule: str) -> str:

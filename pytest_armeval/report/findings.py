@@ -63,10 +63,8 @@ class Statement:
 
 def title(report: Report, comparison: Comparison) -> str:
     names = report.labels
-    if comparison.baseline_cell:
-        return (
-            f"{comparison.cell} against {comparison.baseline_cell}, under {names[comparison.arm]}"
-        )
+    if first := comparison.baseline_cell:
+        return f"{comparison.cell} against {first}, under {names[comparison.arm]}"
     pair = f"{names[comparison.arm]} against {names[comparison.baseline]}"
     return f"{pair} {where(report, comparison)}".rstrip()
 
@@ -101,9 +99,8 @@ def _score(row: Comparison) -> Iterator[Statement]:
         # The interval is more cautious than the tests, and would seem to deny their verdict.
         figures = [row.delta or 0] if tone != "neutral" and row.ci[0] < 0 < row.ci[1] else row.ci
         detail = " to ".join(f"{each * 100:+z.0f}" for each in figures) + " points"
-    yield Statement(
-        "score", None, "solved" if pass_fail else "score", old, new, verdict, detail, tone
-    )
+    label = "solved" if pass_fail else "score"
+    yield Statement("score", None, label, old, new, verdict, detail, tone)
 
 
 def _cost(cost: CostChange) -> Iterator[Statement]:
@@ -121,9 +118,8 @@ def _cost(cost: CostChange) -> Iterator[Statement]:
         detail = "" if _percent(low) == _percent(high) else f"{_percent(low)} to {_percent(high)}"
     label = "cost per trial" if cost.unit == "usd" else "tokens per trial"
     old, new = (_amount(cost, each) for each in (cost.before, cost.after))
-    yield Statement(
-        "cost", None, label, old, new, verdict, detail, _TONES.get(cost.verdict, "neutral")
-    )
+    tone = _TONES.get(cost.verdict, "neutral")
+    yield Statement("cost", None, label, old, new, verdict, detail, tone)
 
 
 def _percent(share: float) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from pytest_armeval.analysis.comparisons import Compared, Problem
-from pytest_armeval.analysis.gate import Cause, Objection, is_one_arm_twice, least_rise
+from pytest_armeval.analysis.gate import Cause, Objection, is_one_arm_twice
 from pytest_armeval.analysis.pairing import Pairing, is_shard
 from pytest_armeval.analysis.results import Results
 from pytest_armeval.phrases import amount, count, some
@@ -32,12 +32,12 @@ _OBJECTIONS = {
     Cause.NO_VERDICT: "has no verdict: {problem}",
     Cause.IDENTICAL: "is identical to the baseline",
     Cause.INCOMPLETE: "is incomplete: {orphans}",
-    Cause.WORSE: "is {verdict}",
+    Cause.WORSE: "is {score.verdict}",
     Cause.RULE_WORSE: "breaks {rule} more often",
     Cause.COLLAPSED: "fails every trial, where the baseline passed all",
     Cause.RULE_COLLAPSED: "now breaks {rule} wherever it applies, which the baseline never did",
     Cause.TOO_DEAR: (
-        "costs at least {rise:.0%} more, over max_cost_increase ({settings.max_cost_increase:.0%})"
+        "costs at least {value:.0%} more, over max_cost_increase ({settings.max_cost_increase:.0%})"
     ),
     Cause.TOO_DEAR_WHERE_PASSED: (
         "is over max_cost_increase ({settings.max_cost_increase:.0%}) where both arms passed"
@@ -48,7 +48,7 @@ _OBJECTIONS = {
         "may lose up to {loss}, which is not within the margin of {settings.margin:g}"
     ),
     Cause.DROP_IN_SMALL_RUN: (
-        "scored {drop} points lower, in a run too small to tell that from chance"
+        "scored {points} points lower, in a run too small to tell that from chance"
     ),
     Cause.ERRORS_COULD_OVERTURN: (
         "has errors that could overturn the gate; --armeval-resume runs them again"
@@ -93,17 +93,14 @@ def objection_text(results: Results, objection: Objection) -> str:
         "rule": objection.rule,
         "goal": _GOALS[results.run.plan.settings.goal],
         "trials": count(int(objection.value), "trial"),
+        "loss": amount(objection.value),
+        "points": f"{round(objection.value * 100, 1):g}",
         "ran": count(sum(trial.status != "skipped" for trial in results.counted), "trial"),
     }
     if compared := objection.compared:
         words["problem"] = problem_text(results, compared)
         words["orphans"] = orphans_text(compared.pairing)
-        if cost := compared.seen.cost:
-            words["rise"] = least_rise(cost.sample)
-        if (score := compared.seen.score) and score.sample.ci:
-            words["verdict"] = score.verdict
-            words["loss"] = amount(-score.sample.ci[0])
-            words["drop"] = f"{round(-score.sample.delta * 100, 1):g}"
+        words["score"] = compared.seen.score
     return _OBJECTIONS[objection.cause].format(**words).rstrip(".")
 
 

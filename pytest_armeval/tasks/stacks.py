@@ -98,6 +98,31 @@ _FORGET_SOURCES = 'find "$HOME/.m2" -name _remote.repositories -delete'
 _SUREFIRE = "find . -path '*/surefire-reports/TEST-*.xml'"
 _REQUIREMENTS = "pytest $(printf -- '-r %s ' requirements*.txt)"
 _UV = ("uv sync", "uv sync --all-extras --all-groups", "uv sync && uv pip install pytest")
+_MAVEN_TEST = f"{_SUREFIRE} -delete; {_MAVEN} --offline test"
+# The variable lets a stable toolchain write JUnit.
+_CARGO = "RUSTC_BOOTSTRAP=1 cargo test --offline --quiet --no-fail-fast -- "
+_CARGO += '-Zunstable-options --format=junit > "$TMPDIR/reports"'
+_GO = f"\"$HOME/go/bin/gotestsum\" --junitfile {_JUNIT} -- $(dirname {{tests}} | sed 's,^,./,')"
+_VITEST = f"vitest run {{tests}} --reporter=default --reporter=junit --outputFile.junit={_JUNIT}"
+_MOCHA = f"mocha {{tests}} --reporter xunit --reporter-option output={_JUNIT}"
+_BUN = f"bun test {{tests}} --reporter=junit --reporter-outfile={_JUNIT}"
+_NODE_RUNNERS = (
+    Runner(_package("vitest"), "{run}" + _VITEST),
+    Runner(
+        _package("jest"),
+        f"JEST_JUNIT_OUTPUT_FILE={_JUNIT} {{run}}jest {{tests}} --reporters=default "
+        '--reporters="$HOME/junit/node_modules/jest-junit"',
+        'npm install --prefix "$HOME/junit" jest-junit',
+    ),
+    Runner(_package("mocha"), "{run}" + _MOCHA),
+    Runner(
+        r"\bnode [^\n&|]*--test\b",
+        "node --test --test-reporter=spec --test-reporter-destination=stdout "
+        f"--test-reporter=junit --test-reporter-destination={_JUNIT} {{tests}}",
+    ),
+    Runner(r'"bun test\b|^bun\.lockb?$', _BUN),
+    Runner(_OTHERWISE, "npm test -- {tests}"),
+)
 
 STACKS = (
     Stack(
@@ -128,33 +153,7 @@ STACKS = (
         "package.json",
         r"(npm|pnpm|yarn|bun) (run )?t|jest|vitest|mocha|node --test",
         ("*npm * test*", "yarn * test*", "bun * test*", "* vitest", "* jest", "* mocha"),
-        (
-            Runner(
-                _package("vitest"),
-                "{run}vitest run {tests} --reporter=default --reporter=junit "
-                f"--outputFile.junit={_JUNIT}",
-            ),
-            Runner(
-                _package("jest"),
-                f"JEST_JUNIT_OUTPUT_FILE={_JUNIT} {{run}}jest {{tests}} --reporters=default "
-                '--reporters="$HOME/junit/node_modules/jest-junit"',
-                'npm install --prefix "$HOME/junit" jest-junit',
-            ),
-            Runner(
-                _package("mocha"),
-                f"{{run}}mocha {{tests}} --reporter xunit --reporter-option output={_JUNIT}",
-            ),
-            Runner(
-                r"\bnode [^\n&|]*--test\b",
-                "node --test --test-reporter=spec --test-reporter-destination=stdout "
-                f"--test-reporter=junit --test-reporter-destination={_JUNIT} {{tests}}",
-            ),
-            Runner(
-                r'"bun test\b|^bun\.lockb?$',
-                f"bun test {{tests}} --reporter=junit --reporter-outfile={_JUNIT}",
-            ),
-            Runner(_OTHERWISE, "npm test -- {tests}"),
-        ),
+        _NODE_RUNNERS,
         (
             *_node("pnpm", r"pnpm-lock\.yaml", "install --frozen-lockfile"),
             *_node("yarn", r"yarn\.lock", "install", "{} run "),
@@ -169,17 +168,7 @@ STACKS = (
         "Cargo.toml",
         "cargo (test|nextest)",
         ("cargo test", "cargo nextest"),
-        (
-            # The variable lets a stable toolchain write JUnit.
-            Runner(
-                _OTHERWISE,
-                _one_report(
-                    "RUSTC_BOOTSTRAP=1 cargo test --offline --quiet --no-fail-fast -- "
-                    '-Zunstable-options --format=junit > "$TMPDIR/reports"',
-                    'cat "$TMPDIR/reports"',
-                ),
-            ),
-        ),
+        (Runner(_OTHERWISE, _one_report(_CARGO, 'cat "$TMPDIR/reports"')),),
         (Manager(_OTHERWISE, ("cargo fetch",), docker=f"ENV CARGO_HOME={_HOME}/.cargo"),),
         "rust:1",
     ),
@@ -187,14 +176,7 @@ STACKS = (
         "go.mod",
         "go test",
         ("go test", "gotestsum"),
-        (
-            Runner(
-                _OTHERWISE,
-                f'"$HOME/go/bin/gotestsum" --junitfile {_JUNIT} -- '
-                "$(dirname {tests} | sed 's,^,./,')",
-                'GOBIN="$HOME/go/bin" go install gotest.tools/gotestsum@latest',
-            ),
-        ),
+        (Runner(_OTHERWISE, _GO, 'GOBIN="$HOME/go/bin" go install gotest.tools/gotestsum@latest'),),
         (Manager(_OTHERWISE, ("go mod download",), docker=f"ENV GOPATH={_HOME}/go"),),
         "golang:1",
         (".go",),
@@ -203,14 +185,7 @@ STACKS = (
         "pom.xml",
         "mvn",
         ("mvn* * test", "mvn* * verify"),
-        (
-            Runner(
-                _OTHERWISE,
-                _one_report(
-                    f"{_SUREFIRE} -delete; {_MAVEN} --offline test", f"{_SUREFIRE} -exec cat {{}} +"
-                ),
-            ),
-        ),
+        (Runner(_OTHERWISE, _one_report(_MAVEN_TEST, f"{_SUREFIRE} -exec cat {{}} +")),),
         # Maven fetches its test provider only when tests run.
         (
             Manager(

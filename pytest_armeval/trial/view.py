@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from pytest_armeval.errors import TrialError
@@ -11,6 +12,7 @@ from pytest_armeval.workspace.sandbox import Result
 from pytest_armeval.workspace.workspace import Workspace
 
 
+@dataclass(eq=False, repr=False)
 class WorkspaceView:
     """A test's commands grade the agent, so the protected files are put back around them.
 
@@ -18,20 +20,16 @@ class WorkspaceView:
     agent's files that any command did not see.
     """
 
-    def __init__(
-        self,
-        workspace: Workspace,
-        client: ControllerClient,
-        has_agent: bool,
-        protected: Sequence[str] | None,
-    ) -> None:
-        self._workspace, self._client = workspace, client
-        self._has_agent, self._protected = has_agent, protected
-        self._agent_worked = False
+    _workspace: Workspace
+    _client: ControllerClient
+    _has_agent: bool
+    _protected: Sequence[str] | None
+    restored: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        self.path, self._agent_worked = self._workspace.path, False
         self._own: set[str] = set()
-        self._stamps = workspace.checkout.scan() if has_agent else {}
-        self.path = workspace.path
-        self.restored: tuple[str, ...] = ()
+        self._stamps = self._workspace.checkout.scan() if self._has_agent else {}
 
     @contextmanager
     def agent_turn(self) -> Iterator[None]:

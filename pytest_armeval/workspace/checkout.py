@@ -11,6 +11,7 @@ import shutil
 import stat
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,26 +44,24 @@ class Restoration(NamedTuple):
     undo: Callable[[], None]
 
 
+@dataclass(eq=False)
 class Checkout:
     """`prefix` is the source's. `without_arm` gives the tree to restore from, with any patch."""
 
-    def __init__(
-        self,
-        objects: Objects,
-        commit: str,
-        scratch: Path,
-        prefix: str,
-        without_arm: Callable[[Patch | None], Tree],
-    ) -> None:
-        self.prefix = prefix
-        self._objects, self._without_arm = objects, without_arm
-        self._commit = self._marked = commit
+    _objects: Objects
+    _commit: str
+    _scratch: Path
+    prefix: str
+    _without_arm: Callable[[Patch | None], Tree]
+
+    def __post_init__(self) -> None:
+        self._marked = self._commit
         self._left_by_setup: dict[str, _Stamp] = {}
         with _on_disk("create"):
-            self.path = Path(tempfile.mkdtemp(dir=scratch)) / "workspace"
-            self._git_dir = Path(tempfile.mkdtemp(dir=objects.git_dir.parent))
+            self.path = Path(tempfile.mkdtemp(dir=self._scratch)) / "workspace"
+            self._git_dir = Path(tempfile.mkdtemp(dir=self._objects.git_dir.parent))
             try:
-                _fill(self.path, self._git_dir, commit, objects)
+                _fill(self.path, self._git_dir, self._commit, self._objects)
                 self._indexed = self._stamps()[1]
             except BaseException:
                 self.remove()

@@ -146,4 +146,4 @@ def _shared_setup(
             finally:
                 common.close(keep=False)
             tried.touch()
-    return snapshot if snapshot.exists() else None
+    return snapshot if snapshot.folder.exists() else None

@@ -4,6 +4,7 @@ import os
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from pytest_armeval.errors import UsageError
 from pytest_armeval.records import File, SetGuidance
@@ -27,21 +28,19 @@ class BrokenLink(UsageError):
     """A link that does not end at a file or folder that a workspace may hold."""
 
 
+@dataclass
 class FileSet:
     """Files by path: their modes, their `size`, and a way to `read` many. None is hidden."""
 
-    def __init__(
-        self,
-        modes: Mapping[str, str],
-        read: Callable[[Sequence[str]], Sequence[bytes]],
-        size: Callable[[str], int],
-        hidden: Callable[[str], bool],
-        where: str,
-    ) -> None:
-        self.modes, self._read, self._hidden, self._where = modes, read, hidden, where
-        self._size = size
-        links = [path for path, mode in modes.items() if mode == LINK]
-        self.links = dict(zip(links, map(os.fsdecode, read(links)), strict=True))
+    modes: Mapping[str, str]
+    _read: Callable[[Sequence[str]], Sequence[bytes]]
+    _size: Callable[[str], int]
+    _hidden: Callable[[str], bool]
+    _where: str
+
+    def __post_init__(self) -> None:
+        links = [path for path, mode in self.modes.items() if mode == LINK]
+        self.links = dict(zip(links, map(os.fsdecode, self._read(links)), strict=True))
 
     def guidance_paths(self, globs: Sequence[str]) -> list[str]:
         """A link counts if it stands for a folder of guidance, as .claude/skills often does."""

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -53,11 +53,11 @@ def run_setup(command: str, folders: Folders, sandbox: Sandbox, poll: Callable[[
             )
 
 
+@dataclass
 class Snapshot:
     """A copy of a workspace and its home as setup left them. No sandbox can reach it."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    folder: Path
 
     @classmethod
     def cached(cls, scratch: Path, *key: str) -> "Snapshot":
@@ -74,9 +74,6 @@ class Snapshot:
 
     def has_room(self, folders: Folders) -> bool:
         return disk.claim_room(self.folder, CACHE_BYTES, folders.workspace, folders.home)
-
-    def exists(self) -> bool:
-        return self.folder.exists()
 
     def save(self, folders: Folders) -> None:
         draft = self.folder.with_suffix(".draft")

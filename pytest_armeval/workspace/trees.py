@@ -76,13 +76,11 @@ class Trees:
         return self._objects.commit(tree, "Initial commit")[0]
 
     def checkout(self, recipe: Recipe, commit: str | None = None) -> Checkout:
-        return Checkout(
-            self._objects,
+        commit, original = (
             commit or self.layout(recipe).digest,
-            self.scratch,
-            self._source.prefix,
             functools.partial(self._without_arm, recipe),
         )
+        return Checkout(self._objects, commit, self.scratch, self._source.prefix, original)
 
     def _build(self, recipe: Recipe) -> tuple[Tree, Tree, Tree]:
         """The tree before the arm, after it, and after the patch under review."""

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import MappingProxyType
+from typing import Any
 
 from pytest_armeval.errors import LimitReached, TrialError
 from pytest_armeval.records import File, Patch
@@ -21,7 +22,7 @@ from pytest_armeval.workspace.failures import NO_NETWORK
 from pytest_armeval.workspace.git_shim import write_git_shim
 from pytest_armeval.workspace.network import public_settings
 from pytest_armeval.workspace.patches import touched
-from pytest_armeval.workspace.sandbox import OUTPUT_LIMIT, Folders, Job, Result, Sandbox, forwarder
+from pytest_armeval.workspace.sandbox import Folders, Job, Result, Sandbox, forwarder
 from pytest_armeval.workspace.sandbox.backend import GATEWAY_PORT, countdown
 from pytest_armeval.workspace.setups import Snapshot, run_setup, swap
 
@@ -60,7 +61,7 @@ class Workspace:
         """Run `command` with network, or copy what it left in a workspace with the same key."""
         snapshot = Snapshot.cached(scratch, command, key)
         with snapshot.lock(self._remaining):
-            if not snapshot.exists():
+            if not snapshot.folder.exists():
                 self._committed = {path for path, _ in walk(self.path)}
                 run_setup(command, self.folders, self.sandbox, self._remaining)
                 # Unconfined, each trial has another path, and environments hold theirs.
@@ -98,13 +99,13 @@ class Workspace:
         timeout: float | None = None,
         gateway: str | None = None,
         readable: Sequence[Path] = (),
-        limit: int = OUTPUT_LIMIT,
-        wrapper: Sequence[str] = (),
+        **options: Any,
     ) -> Result:
         """Run a line of shell, or a program with its arguments, in the sandbox.
 
         Past `timeout` the result is `timed_out`; past the trial's time, LimitReached is raised.
         `gateway` is a unix socket, which the command reaches at `gateway_url`.
+        Other options are a job's.
         """
         own = countdown(math.inf if timeout is None else timeout)
 
@@ -133,8 +134,7 @@ class Workspace:
             gateway=None if self.sandbox.network else gateway,
             readable=[Path(os.path.abspath(path)) for path in (*readable, *self._git_shim)],
             path=[*map(str, self._git_shim[:1]), *(f"{self.inside}/{f}" for f in self._tools)],
-            limit=limit,
-            wrapper=wrapper,
+            **options,
         )
         self._gateway = gateway
         try:

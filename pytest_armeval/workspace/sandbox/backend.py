@@ -9,7 +9,7 @@ import tempfile
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -114,16 +114,15 @@ class Sandbox(ABC):
         if job.gateway:
             argv = [*self.forwarder(), GATEWAY_SOCKET, str(GATEWAY_PORT), *argv]
         try:
-            result, started = run_process(
-                self.launch(job, argv, env), remaining, job.stdin, job.limit, _STARTED.encode()
-            )
+            result = run_process(self.launch(job, argv, env), remaining, job.stdin, job.limit)
         except OSError as error:
             if error.errno == errno.E2BIG:
                 return Result(126, "", "the command is too long")
             raise TrialError(f"the sandbox ({self.name}) did not start: {error}") from error
+        _, started, stderr = result.stderr.partition(_STARTED)
         if not started and not result.timed_out:
             raise TrialError(f"the sandbox ({self.name}) did not start: {result.gist}")
-        return result
+        return replace(result, stderr=stderr) if started else result
 
     def run(self, command: str | Sequence[str], **options: Any) -> Result:
         """Run a short command, such as `--version`, in an empty workspace. Options are a job's."""

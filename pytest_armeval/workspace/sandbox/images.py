@@ -13,7 +13,7 @@ from pytest_armeval.workspace.sandbox.process import Launch, Result, run_process
 
 
 def _ask(*argv: str, seconds: float = 3600) -> Result:
-    return run_process(Launch(argv, os.environ), countdown(seconds))[0]
+    return run_process(Launch(argv, os.environ), countdown(seconds))
 
 
 def _working_engines() -> Iterator[str]:

@@ -84,34 +84,18 @@ class TruncatedOutput:
 
 
 def run_process(
-    launch: Launch,
-    remaining: Callable[[], float],
-    stdin: bytes = b"",
-    limit: int = OUTPUT_LIMIT,
-    marker: bytes = b"",
-) -> tuple[Result, bool]:
-    """The result, and whether `marker` came on stderr. If so, stderr is what followed it."""
+    launch: Launch, remaining: Callable[[], float], stdin: bytes = b"", limit: int = OUTPUT_LIMIT
+) -> Result:
+    """`limit` is for each of stdout and stderr."""
     stdout, stderr = TruncatedOutput(limit), TruncatedOutput(limit)
-    preamble: bytes | None = b""
-
-    def add_stderr(chunk: bytes) -> None:
-        nonlocal preamble
-        if preamble is not None:
-            preamble = preamble[-OUTPUT_LIMIT:] + chunk
-            if marker not in preamble:
-                return
-            chunk, preamble = preamble[preamble.index(marker) + len(marker) :], None
-        stderr.add(chunk)
-
     with _started(launch, stdin) as process, selectors.DefaultSelector() as pipes:
         assert process.stdout
         assert process.stderr
         pipes.register(process.stdout, selectors.EVENT_READ, stdout.add)
-        pipes.register(process.stderr, selectors.EVENT_READ, add_stderr)
+        pipes.register(process.stderr, selectors.EVENT_READ, stderr.add)
         ended = _follow(process, pipes, remaining)
-    stderr.add(preamble or b"")
     code = process.returncode if process.returncode >= 0 else 128 - process.returncode
-    return Result(code, stdout.text(), stderr.text(), timed_out=not ended), preamble is None
+    return Result(code, stdout.text(), stderr.text(), timed_out=not ended)
 
 
 @contextmanager
