@@ -14,16 +14,16 @@ from pytest_armeval.config.locate import find_config
 from pytest_armeval.config.options import FLAGS
 from pytest_armeval.config.settings import Settings
 from pytest_armeval.errors import ArmevalError, UsageError
-from pytest_armeval.phrases import dollars
-from pytest_armeval.records import Details, Run, TrialKey
+from pytest_armeval.records import Run
 from pytest_armeval.report import formats
 from pytest_armeval.report.listing import run_lines
 from pytest_armeval.report.terminal import summary_lines
 from pytest_armeval.store import FOLDER, Store
-from pytest_armeval.text import one_line, plain
+from pytest_armeval.text import dollars, one_line, plain
 
 if TYPE_CHECKING:
     from pytest_armeval.config.load import Loaded
+    from pytest_armeval.report.stored import Reader
 
 _RUN = "an id or the start of one, `last`, or a run's folder"
 _RULES_SETTINGS = ("rules", "eval_dir", "repo", "budget", "api_base", "api_key_env", "price")
@@ -82,17 +82,9 @@ def _parser() -> _Parser:
     add("--limit", type=int, default=100, metavar="N", help="commits to try (default: 100)")
     add("--since", metavar="DATE|REV", help="try only the commits after this")
     add("--model", metavar="CELL|MODEL", help="rewrite each prompt as a bug report")
-    add(
-        "--fill",
-        type=int,
-        default=20,
-        metavar="N",
-        help="add prompt-only tasks up to N (default: 20)",
-    )
+    add("--fill", type=int, default=20, metavar="N", help="prompt-only tasks up to N (default: 20)")
     add("--jobs", type=int, metavar="N", help="commits at once (default: the CPUs)")
-    rules = command(
-        "rules", _rules, "check the rules against past sessions or runs", _RULES_SETTINGS
-    )
+    rules = command("rules", _rules, "check the rules on past sessions or runs", _RULES_SETTINGS)
     add = rules.add_argument
     add("sources", nargs="*", metavar="LOG|RUN", help="default: this repository's agent sessions")
     add("--armeval-rules", help=argparse.SUPPRESS)
@@ -217,8 +209,7 @@ def _report(options: argparse.Namespace) -> int:
 
     store = _store()
     folders = [store.find(name) for name in options.runs]
-    first = folders[0].path if os.access(folders[0].path, os.W_OK) else None
-    return _publish(options, *merged(folders), first if len(folders) == 1 else None, first)
+    return _publish(options, *merged(folders), [folder.path for folder in folders])
 
 
 def _compare(options: argparse.Namespace) -> int:
@@ -228,22 +219,20 @@ def _compare(options: argparse.Namespace) -> int:
 
 
 def _publish(
-    options: argparse.Namespace,
-    run: Run,
-    details: Callable[[TrialKey], Details],
-    own: Path | None = None,
-    proposals: Path | None = None,
+    options: argparse.Namespace, run: Run, details: "Reader", folders: Sequence[Path] = ()
 ) -> int:
-    """`own` is the folder for the reports, and `proposals` that for an ablation's patch."""
+    """A lone run's folder gets its reports. The first of the `folders` gets an ablation's patch."""
     from pytest_armeval.report.ablation import propose
     from pytest_armeval.report.build import build_report
 
+    first = folders[0] if folders and os.access(folders[0], os.W_OK) else None
+    own = first if len(folders) == 1 else None
     copies = {key: str(path) for key, path in given_flags(options).items()}
     formats.check_writable(copies)
     report = build_report(run)
     formats.write_reports(report, own, details, copies)
     _show(summary_lines(report))
-    _show(propose(run, report, proposals) if proposals else ())
+    _show(propose(run, report, first) if first else ())
     if page := copies.get("html") or (own and os.path.relpath(own / "report.html")):
         _show([f"Report: {page}"])
     return report.exit_code

@@ -49,14 +49,7 @@ def named_tasks(evals: Path, args: Sequence[str]) -> list[Path]:
     """Whoever names some tasks by path does not mean to pay for the whole folder as well."""
     named = (arg for before, arg in pairwise(["", *args]) if before not in _TAKE_A_PATH)
     paths = (Path(os.path.abspath(arg.partition("::")[0])) for arg in named)
-    return [
-        path
-        for path in paths
-        if os.path.exists(path)
-        and (
-            path.is_relative_to(evals) or path.suffix.lower() in _TASK_SUFFIXES or _has_tasks(path)
-        )
-    ]
+    return [path for path in paths if os.path.exists(path) and _has_tasks(path, evals)]
 
 
 def refuse_harbor(paths: Sequence[Path]) -> None:
@@ -161,9 +154,11 @@ def _files(paths: Sequence[Path]) -> Iterator[Path]:
             yield from (Path(folder, name) for name in names)
 
 
-def _has_tasks(folder: Path) -> bool:
+def _has_tasks(path: Path, evals: Path) -> bool:
+    if path.is_relative_to(evals) or path.suffix.lower() in _TASK_SUFFIXES:
+        return True
     names = (*TASK_FILES, "task.toml")
-    return any(any(folder.glob(f"{'*/' * depth}{name}")) for depth in range(3) for name in names)
+    return any(any(path.glob(f"{'*/' * depth}{name}")) for depth in range(3) for name in names)
 
 
 def _takes_long(file: Path) -> bool:

@@ -5,7 +5,7 @@ import math
 import os
 import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,6 +56,11 @@ def write_file(path: Path, text: str) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _sum(records: Sequence[Spend | Trial]) -> Spend:
+    charged = round(math.fsum(each.charged_usd for each in records), 10)
+    return Spend(charged, total(each.paid_usd for each in records))
 
 
 class RunFolder:
@@ -120,27 +125,17 @@ class RunFolder:
     def load(self) -> Run:
         plan, schedule, history = self.plan(), self.schedule(), self.history()
         latest, spend = {trial.key: trial for trial in history}, self.spend(history)
-        return Run(
-            plan=plan,
-            schedule=schedule,
-            trials=tuple(latest[key] for key in schedule.trials if key in latest),
-            ending=self._read(Ending, "ending.json"),
-            paid_usd=spend.paid_usd,
-            charged_usd=spend.charged_usd,
-        )
+        trials = tuple(latest[key] for key in schedule.trials if key in latest)
+        ending = self._read(Ending, "ending.json")
+        return Run(plan=plan, schedule=schedule, trials=trials, ending=ending, **vars(spend))
 
     def spend(self, history: Iterable[Trial] | None = None) -> Spend:
         """The sum over all calls; over the trials of `history`, if those show more."""
-        records: list[list[Spend] | list[Trial]] = [
+        calls, trials = (
             self._records(Spend, "spend.jsonl"),
-            list(self.history() if history is None else history),
-        ]
-        sums = [
-            Spend(
-                round(math.fsum(r.charged_usd for r in each), 10), total(r.paid_usd for r in each)
-            )
-            for each in records
-        ]
+            self.history() if history is None else history,
+        )
+        sums = [_sum(calls), _sum(list(trials))]
         return max(sums, key=lambda spend: (spend.charged_usd, spend.paid_usd or 0.0))
 
     def latest(self) -> dict[TrialKey, Trial]:

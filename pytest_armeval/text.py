@@ -1,7 +1,7 @@
-"""Text from users and models, made harmless to show."""
+"""Text for people: counts and amounts as they read, and others' words made harmless to show."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 # Controls, line separators, the marks that reverse the direction of text, and lone surrogates.
 _UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -52,3 +52,35 @@ def redact(text: str, stand_ins: Mapping[str, str]) -> str:
     for secret in sorted(stand_ins, key=len, reverse=True):
         text = text.replace(secret, stand_ins[secret])
     return text
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Iterable[str], most: int = 3) -> str:
+    ordered = sorted(names)
+    more = f" and {len(ordered) - most} more" if len(ordered) > most else ""
+    return ", ".join(ordered[:most]) + more
+
+
+def amount(value: float) -> str:
+    """A score or a change in one, which reads as zero only if it is."""
+    return f"{value:.2f}" if abs(value) >= 0.005 or not value else f"{value:.1g}"
+
+
+def p_value(value: float) -> str:
+    return "< 0.0001" if value < 0.0001 else f"= {value:.2g}"
+
+
+def dollars(value: float | None) -> str:
+    """A small cost keeps two digits, so that only what is free reads as $0.00."""
+    if value is None:
+        return "unknown"
+    return f"{'-' if value < 0 else ''}${digits(abs(value), 2, least=2)}"
+
+
+def digits(value: float, significant: int, least: int = 0) -> str:
+    """With so many significant digits, and at `least` so many decimals."""
+    exponent = int(f"{value:.{significant - 1}e}".partition("e")[2])
+    return f"{value:,.{min(max(significant - 1 - exponent, least), 8)}f}" if value else "0.00"

@@ -9,8 +9,8 @@ from typing import Any
 
 from pytest_armeval import shell
 from pytest_armeval.records import Action, ActionKind
+from pytest_armeval.shell.commands import MAY_READ, files_read
 from pytest_armeval.shell.grammar import Words
-from pytest_armeval.shell.readers import MAY_READ, files_read
 
 # The tools of builtin and of the coding agents, in lower case.
 _TOOLS: dict[ActionKind, str] = {

@@ -9,8 +9,8 @@ from pytest_armeval.agents.tools import Output
 from pytest_armeval.arms.reading import to_text
 from pytest_armeval.arms.skills import MANIFEST, MAX_DESCRIPTION, read_skill, skill_folders
 from pytest_armeval.errors import UsageError, suggest
-from pytest_armeval.phrases import some
 from pytest_armeval.records import File, Skill, Tool
+from pytest_armeval.text import some
 
 MAX_LISTED = 200
 MAX_CHARACTERS = 50_000

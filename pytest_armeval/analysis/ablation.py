@@ -41,13 +41,10 @@ def ablate(results: Results, ablation: Ablation) -> list[PartFindings]:
     # Where one half failed and the other did not, the cost says nothing about a saving.
     alike = {name: m for name, m in blocks.items() if m.before[0].status == m.after[0].status}
     enough = blocks_needed(len(ablation.parts), settings.alpha)
+    kinds = ([SCORE], blocks), (rule_metrics(trials), blocks), ([cost_metric(trials)], alike)
     families = [
         [each for metric in metrics for each in _samples(metric, used, ablation, enough)]
-        for metrics, used in (
-            ([SCORE], blocks),
-            (rule_metrics(trials), blocks),
-            ([cost_metric(trials)], alike),
-        )
+        for metrics, used in kinds
     ]
     families = [family for family in families if family]
     findings = [each for family in families for each in find(family, settings, 1 / len(families))]
@@ -86,13 +83,8 @@ def _samples(
         row[ablation.held(blocks[name].after[0].key)] = 1.0
     unbounded = replace(metric, bounds=None, sparse=False)
     adjusted = (adjusted_differences(response, signs, n) for n in range(len(ablation.parts)))
-    return [
-        Sample(
-            unbounded,
-            {name: Pair((0.0,), (v,)) for name, v in zip(differences, values, strict=True)},
-        )
-        for values in adjusted
-    ]
+    pairs = ([Pair((0.0,), (value,)) for value in values] for values in adjusted)
+    return [Sample(unbounded, dict(zip(differences, each, strict=True))) for each in pairs]
 
 
 def _verdict(findings: Sequence[Finding], part: Section, trials: Sequence[Trial]) -> PartVerdict:

@@ -1,16 +1,21 @@
 """The findings of each comparison on score, rules and cost, or why there are none."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from pytest_armeval.analysis.contrasts import Contrast, is_unknown
 from pytest_armeval.analysis.cost import Withheld, withheld
-from pytest_armeval.analysis.metrics import SCORE, cost_metric, rule_metrics
+from pytest_armeval.analysis.metrics import SCORE, cost_metric, rule_metrics, spend
 from pytest_armeval.analysis.pairing import POOLED_SHARE, Pairing, is_shard
 from pytest_armeval.analysis.results import Results
 from pytest_armeval.analysis.verdicts import Finding, Sample, find, sample
 from pytest_armeval.config.settings import Settings
+from pytest_armeval.records import total
+
+# The change to look for, where a smaller one was seen: 10 points, or 10% of the cost.
+SMALLEST_CHANGE = 0.1
 
 
 class Problem(Enum):
@@ -65,12 +70,8 @@ def compare(results: Results) -> list[Compared]:
             _findings(_imputed(samples, contrasts, good), contrasts, settings)
             for good in (False, True)
         )
-    return [
-        Compared(
-            each, contrast, problems[each], *(f.get(each, Findings()) for f in (seen, worst, best))
-        )
-        for each, contrast in contrasts.items()
-    ]
+    found = {each: [f.get(each, Findings()) for f in (seen, worst, best)] for each in contrasts}
+    return [Compared(each, contrasts[each], problems[each], *found[each]) for each in contrasts]
 
 
 def _problem(results: Results, pairing: Pairing) -> Problem | None:
@@ -101,17 +102,13 @@ def _imputed(
 
     Cost has no worst case, and an error is no reason to suspect a rule that nothing broke.
     """
-    return {
-        pairing: [
-            each
-            if each.metric.ratio or (each.metric.sparse and not any(each.means))
-            else sample(
-                each.metric, contrasts[pairing], float(good == (each.metric.good == "higher"))
-            )
-            for each in found
-        ]
-        for pairing, found in samples.items()
-    }
+
+    def imputed(each: Sample, contrast: Contrast) -> Sample:
+        if each.metric.ratio or (each.metric.sparse and not any(each.means)):
+            return each
+        return sample(each.metric, contrast, float(good == (each.metric.good == "higher")))
+
+    return {key: [imputed(each, contrasts[key]) for each in samples[key]] for key in samples}
 
 
 def _findings(
@@ -149,3 +146,28 @@ def _findings(
                 cost = replace(finding, verdict="inconclusive") if why else finding
                 result[pairing] = replace(result[pairing], cost=cost, withheld=why)
     return result
+
+
+def shortfalls(
+    each: Compared, settings: Settings
+) -> Iterator[tuple[str, float, int, float | None]]:
+    """A metric, the size of change to find, and the further tasks and dollars that it would take.
+
+    For the score, for a rule that slipped, and for whatever else the gate is to show.
+    """
+    seen = each.seen
+    wanted = [*seen.on("score").items()]
+    if settings.goal == "cost" or settings.max_cost_increase is not None:
+        wanted += seen.on("cost").items()
+    moved = abs if settings.goal == "rules" else float
+    wanted += [(n, r) for n, r in seen.rules.items() if moved(r.sample.delta) >= SMALLEST_CHANGE]
+    ran = [match for match in each.contrast.matches() if not match.same]
+    paid = total(spend(trial) for match in ran for trial in (*match.before, *match.after))
+    for name, finding in wanted:
+        ratio = finding.sample.metric.ratio
+        size = abs(finding.sample.delta)
+        effect = max(math.expm1(size) if ratio else size, SMALLEST_CHANGE)
+        more = finding.more_tasks(math.log1p(effect) if ratio else effect)
+        if more and finding.verdict == "inconclusive" and not (ratio and seen.withheld):
+            each_task = paid and paid / len({match.task.id for match in ran})
+            yield name, effect, more, each_task and each_task * more

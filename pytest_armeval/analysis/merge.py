@@ -8,8 +8,8 @@ from pytest_armeval.analysis.pairing import shard_of
 from pytest_armeval.analysis.results import Format1Run, Results, Unblocked
 from pytest_armeval.config.settings import Cell
 from pytest_armeval.errors import UsageError, suggest
-from pytest_armeval.phrases import count, some
 from pytest_armeval.records import Ending, Run, Trial, digest, total
+from pytest_armeval.text import count, some
 
 # What may differ between the machines that run one cell.
 _MACHINE = ("name", "api_base", "api_key_env", "price", "concurrency")

@@ -14,7 +14,7 @@ Group = tuple[str, str, str]
 POOLED_SHARE = 1 / 3
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Pairing:
     """An arm and the baseline in one cell or in all, or else one cell and its `baseline_cell`.
 
@@ -84,16 +84,8 @@ def pairings(plan: Plan, schedule: Schedule) -> list[Pairing]:
         alone = {
             t for t in tasks for c in cells if (c, arm, t) in groups and (c, base, t) not in groups
         }
-        return Pairing(
-            cells=cells,
-            arm=arm,
-            baseline=base,
-            tasks=tasks,
-            same=same,
-            left_out=tuple(sorted(out)),
-            orphans=tuple(sorted(alone - same)),
-            identical=identical,
-        )
+        left_out, orphans = tuple(sorted(out)), tuple(sorted(alone - same))
+        return Pairing(cells, arm, base, tasks, same, left_out, orphans, identical)
 
     arms = [arm.name for arm in plan.arms if arm.name != base]
     names = tuple(cell.name for cell in plan.cells if cell.name in used)

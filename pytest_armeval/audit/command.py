@@ -10,10 +10,9 @@ from pytest_armeval.audit.sessions import home_folders, logs_under, sessions, to
 from pytest_armeval.audit.tally import RuleTally, Tally
 from pytest_armeval.config.load import Loaded
 from pytest_armeval.errors import UsageError
-from pytest_armeval.phrases import count, some
 from pytest_armeval.rules.reading import rules_path, suite_rules
 from pytest_armeval.store import RunFolder, Store
-from pytest_armeval.text import one_line
+from pytest_armeval.text import count, one_line, some
 from pytest_armeval.workspace.scratch import scratch_folder
 from pytest_armeval.workspace.source import Source
 
@@ -81,14 +80,7 @@ def _find(source: str, root: Path) -> Sequence[Log | RunFolder]:
 
 def _write_json(tally: Tally, path: Path) -> None:
     rules = [
-        {
-            "id": each.rule.id,
-            "kept": each.outcomes["kept"],
-            "broken": each.outcomes["broken"],
-            "not_applicable": each.outcomes["n/a"],
-            "undecided": each.undecided,
-        }
-        for each in tally.rules
+        {"id": each.rule.id, **each.counts, "undecided": each.undecided} for each in tally.rules
     ]
     data = {"logs": tally.logs, "trials": tally.trials, "rules": rules}
     try:
@@ -104,8 +96,7 @@ def _table(tally: Tally) -> Iterator[str]:
     width = max(len(each.rule.id) for each in tally.rules)
     yield f"{'':{width}}     kept   broken      n/a"
     for each in tally.rules:
-        counts = (each.outcomes["kept"], each.outcomes["broken"], each.outcomes["n/a"])
-        yield f"{each.rule.id:{width}}" + "".join(f"{number:9}" for number in counts)
+        yield f"{each.rule.id:{width}}" + "".join(f"{n:9}" for n in each.counts.values())
     for each in tally.rules:
         if each.places:
             yield from ("", *_breaches(each))
@@ -115,7 +106,7 @@ def _breaches(tally: RuleTally) -> Iterator[str]:
     says = f" ({one_line(tally.rule.says, 100)})" if tally.rule.says else ""
     yield f"{tally.rule.id}{says} was broken in:"
     yield from (f"  {one_line(place)}" for place in tally.places)
-    if more := tally.outcomes["broken"] - len(tally.places):
+    if more := tally.counts["broken"] - len(tally.places):
         yield f"  and {more} more"
 
 

@@ -15,11 +15,10 @@ from pytest_armeval.config.load import Loaded
 from pytest_armeval.config.yaml_events import parse_yaml
 from pytest_armeval.errors import TrialError, UsageError
 from pytest_armeval.models.standalone import StandaloneModel
-from pytest_armeval.phrases import count
 from pytest_armeval.records import File
 from pytest_armeval.rules.reading import MAX_RULES, read_rules, rules_path, suite_rules
 from pytest_armeval.store import write_file
-from pytest_armeval.text import one_line
+from pytest_armeval.text import count, one_line
 from pytest_armeval.workspace.scratch import scratch_folder
 from pytest_armeval.workspace.source import Source
 

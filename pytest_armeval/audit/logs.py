@@ -13,7 +13,7 @@ from typing import IO, Any, NamedTuple, cast
 import zstandard
 
 from pytest_armeval.agents.programs import claude, codex
-from pytest_armeval.agents.programs.steps import Outcome, Step, steps_of
+from pytest_armeval.agents.programs.log import Outcome, Step, steps_of
 from pytest_armeval.records import Action
 
 MAX_LINE_MEGABYTES = 8

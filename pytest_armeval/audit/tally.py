@@ -1,18 +1,18 @@
 """Each rule's outcomes, counted over logs and stored trials."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_armeval.audit.logs import Log, read_session
-from pytest_armeval.records import Details, Evidence, Rule, RuleOutcome, Task, Trial
-from pytest_armeval.rules.deciding import Decision, decide
-from pytest_armeval.rules.matching import Work
+from pytest_armeval.records import Details, Evidence, Rule, Task, Trial
+from pytest_armeval.rules.deciding import Decision, Work, decide
 from pytest_armeval.rules.skills import is_trigger
 from pytest_armeval.store import RunFolder
 
 MAX_PLACES = 5
+_COUNTS = {"kept": "kept", "broken": "broken", "n/a": "not_applicable"}
 
 
 @dataclass
@@ -20,12 +20,12 @@ class RuleTally:
     """`undecided` are those of `n/a` that lack what the rule needs. `places` are where it broke."""
 
     rule: Rule
-    outcomes: Counter[RuleOutcome] = field(default_factory=Counter)
+    counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_COUNTS.values(), 0))
     undecided: int = 0
     places: list[str] = field(default_factory=list)
 
     def add(self, decision: Decision | None, place: str) -> None:
-        self.outcomes[decision.outcome if decision else "n/a"] += 1
+        self.counts[_COUNTS[decision.outcome if decision else "n/a"]] += 1
         self.undecided += not decision
         if decision and decision.outcome == "broken":
             self.places = [*self.places, f"{place}: {decision.evidence.text}"][-MAX_PLACES:]

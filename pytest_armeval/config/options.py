@@ -34,20 +34,10 @@ class Price:
     cached_input: float | None = field(default=None, metadata={"ge": 0})
 
 
-def _flag(
-    affects: Affects,
-    default: Any,
-    help: str,
-    *,
-    bare: bool = False,
-    path: bool = False,
-    **bounds: float,
-) -> Any:
-    """A setting with a flag. A bare flag has no `armeval-`; bounds are `ge`, `gt`, `le`, `lt`."""
-    return field(
-        default=default,
-        metadata={"affects": affects, "help": help, "bare": bare, "path": path, **bounds},
-    )
+def _flag(affects: Affects, default: Any, help: str, **more: float) -> Any:
+    """`more` are the bounds `ge`, `gt`, `le` and `lt`, `path`, and `bare` for no `armeval-`."""
+    metadata = {"affects": affects, "help": help, "bare": False, "path": False}
+    return field(default=default, metadata=metadata | more)
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -103,11 +93,7 @@ class Options:
         "agent", 900.0, "seconds per trial, not counting waits for the model's queue", gt=0
     )
     concurrency: int | None = _flag(
-        "nothing",
-        None,
-        "model calls in flight (default: 8, or the number of workers)",
-        ge=1,
-        le=1024,
+        "nothing", None, "model calls in flight (default: 8, or one for each worker)", ge=1, le=1024
     )
 
     judge: bool = _flag("judge", False, "judge the answers of question files", bare=True)
@@ -145,16 +131,11 @@ class Options:
         "agent", None, "the library for docs:context7, such as /org/project"
     )
     grounded_from_topics: bool = _flag(
-        "judge",
-        False,
-        "where a question has no reference, give the judge the text retrieved for its topics",
+        "judge", False, "with no reference, give the judge the text retrieved for the topics"
     )
 
     repo: str | None = _flag(
-        "plan",
-        None,
-        "a checkout, folder or URL (default: the repository around the config)",
-        path=True,
+        "plan", None, "a checkout, folder or URL (default: the one around the config)", path=True
     )
     eval_dir: str = _flag("plan", "evals", "the folder of tasks, hidden from agents", path=True)
     rules: str | None = _flag(
@@ -190,11 +171,7 @@ class Options:
         "analysis", None, "fail if cost is shown to rise by more than this, such as 10%", ge=0
     )
     margin: float | None = _flag(
-        "analysis",
-        None,
-        "under no-regression, demand proof that any loss is under this",
-        ge=0,
-        le=1,
+        "analysis", None, "under no-regression, demand proof that a loss is under this", ge=0, le=1
     )
     min_score: float | None = _flag(
         "analysis", None, "a floor for every arm but the baseline", ge=0, le=1

@@ -12,7 +12,6 @@ from pytest_armeval.agents.delivery import (
     loads_by_itself,
 )
 from pytest_armeval.agents.guidance import expand, is_settings, top_level_text
-from pytest_armeval.phrases import some
 from pytest_armeval.planning.schedule import ScheduleBuilder, treatment
 from pytest_armeval.records import (
     HALVES,
@@ -26,6 +25,7 @@ from pytest_armeval.records import (
     TrialKey,
     Undelivered,
 )
+from pytest_armeval.text import some
 from pytest_armeval.workspace.globs import matcher
 
 # What a program loads does not vary, but an agent may also read a file of its own accord.

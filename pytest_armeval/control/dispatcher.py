@@ -8,11 +8,11 @@ from pytest_armeval.control.delivery import AblationDeliveryCheck, DeliveryCheck
 from pytest_armeval.control.preparation import Work
 from pytest_armeval.control.scheduler import RunState, Skip, Step, decide, mixed_blocks
 from pytest_armeval.errors import NotRun
-from pytest_armeval.phrases import count
 from pytest_armeval.planning.reuse import settled_blocks
 from pytest_armeval.planning.schedule import ScheduleBuilder
 from pytest_armeval.records import Details, Ending, Run, Trial, TrialKey
 from pytest_armeval.store import RunFolder
+from pytest_armeval.text import count
 
 
 class Dispatcher:
@@ -115,14 +115,12 @@ class Dispatcher:
         with self._changed:
             if mixed := mixed_blocks(self._state()):
                 self.stop(f"a model's or judge's version changed in {count(len(mixed), 'block')}")
-            spend = self.folder.spend(history=())
             return Run(
                 plan=self._plan,
                 schedule=self.work.schedule,
                 trials=tuple(filter(None, map(self._latest, self.work.schedule.trials))),
                 ending=replace(self.ending, undelivered=self.delivery.undelivered()),
-                paid_usd=spend.paid_usd,
-                charged_usd=spend.charged_usd,
+                **vars(self.folder.spend(history=())),
             )
 
     def _state(self) -> RunState:

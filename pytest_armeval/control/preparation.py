@@ -7,7 +7,6 @@ from pytest_armeval.analysis.pairing import needless_keys
 from pytest_armeval.control.scheduler import start_order
 from pytest_armeval.errors import UsageError
 from pytest_armeval.models.models import Models
-from pytest_armeval.phrases import some
 from pytest_armeval.planning.fingerprint import fingerprints
 from pytest_armeval.planning.preflight import check_keys, check_programs
 from pytest_armeval.planning.reuse import (
@@ -23,6 +22,7 @@ from pytest_armeval.planning.schedule import ScheduleBuilder
 from pytest_armeval.protocol import Collected
 from pytest_armeval.records import Block, Schedule, TrialKey
 from pytest_armeval.store import RunFolder, Store
+from pytest_armeval.text import some
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,11 @@ from pytest_armeval.records import Action, Call, Endpoint, Judgement, Reply
 
 Complete = Callable[[Call], Reply]
 Read = Callable[[Reply], Judgement]
+Criteria = Iterable[str] | Mapping[str, str]
+_CONTEXT, _WORK = (
+    ("question", "reference", "rubric", "expected-topics"),
+    ("actions", "answer", "diff"),
+)
 
 # Versions, not aliases such as "latest": a judge that changes by itself spoils stored scores.
 DEFAULT_MODELS = {
@@ -84,19 +89,18 @@ class Panel:
         self,
         complete: Complete,
         answer: str,
-        question: str | None = None,
-        reference: str | None = None,
-        rubric: str | None = None,
-        criteria: Iterable[str] | Mapping[str, str] | None = None,
+        *,
+        criteria: Criteria | None = None,
         topics: Sequence[str] = (),
-        diff: str | None = None,
+        **given: str | None,
     ) -> Judgement:
-        """If one member fails it raises TrialError, as the rest would be another panel."""
+        """`given` may hold a `question`, `reference`, `rubric` and `diff`.
+
+        If one member fails it raises TrialError, as the rest would be another panel.
+        """
         asked = self._criteria if criteria is None else prompt.describe(criteria)
-        context = {"question": question, "reference": reference, "rubric": rubric}
-        work = _present({"answer": answer, "diff": diff})
-        blocks = _filled(context | {"expected-topics": "\n".join(topics)}) | work
-        read = partial(read_scores, criteria=asked, judged="".join(work.values()))
+        blocks, work = _blocks({**given, "answer": answer, "expected-topics": "\n".join(topics)})
+        read = partial(read_scores, criteria=asked, judged=work)
         prompts = {
             role: prompt.for_scores(role, asked, blocks) for _, role in self._members.values()
         }
@@ -108,18 +112,14 @@ class Panel:
         complete: Complete,
         statement: str,
         *,
-        question: str | None = None,
-        reference: str | None = None,
         actions: Sequence[Action] | None = None,
-        answer: str | None = None,
-        diff: str | None = None,
+        **given: str | None,
     ) -> Judgement:
         """Whether a statement is true of the work. The score is the share of models that say so."""
         steps = None if actions is None else prompt.listed(actions)
-        work = _present({"actions": steps, "answer": answer, "diff": diff})
-        context = _filled({"question": question, "reference": reference})
-        asked = prompt.for_statement(context | work | {"statement": statement})
-        read = partial(read_yes_or_no, judged="".join(work.values()))
+        blocks, work = _blocks({**given, "actions": steps})
+        asked = prompt.for_statement(blocks | {"statement": statement})
+        read = partial(read_yes_or_no, judged=work)
         judges = dict.fromkeys(judge for judge, _ in self._members.values())
         return _joint({judge.model: self._ask(complete, read, judge, asked) for judge in judges})
 
@@ -147,13 +147,11 @@ def checklist(judgements: Mapping[str, Judgement]) -> Judgement:
     return Judgement(fmean(scores.values()), dict(scores), "\n\n".join(reasons))
 
 
-def _present(work: Mapping[str, str | None]) -> dict[str, str]:
-    """An empty answer or diff is shown, as that is what the agent did."""
-    return {name: text for name, text in work.items() if text is not None}
-
-
-def _filled(context: Mapping[str, object]) -> dict[str, str]:
-    return {name: str(text) for name, text in context.items() if text not in (None, "")}
+def _blocks(given: Mapping[str, object]) -> tuple[dict[str, str], str]:
+    """What the judge is shown, and the text of the work in it. Empty work is shown too."""
+    work = {name: str(given[name]) for name in _WORK if given.get(name) is not None}
+    context = {name: str(given[name]) for name in _CONTEXT if given.get(name) not in (None, "")}
+    return context | work, "".join(work.values())
 
 
 def _joint(judgements: Mapping[str, Judgement]) -> Judgement:

@@ -13,8 +13,8 @@ from pytest_armeval.models.failures import CUT, SILENT, UNUSABLE, ProviderError
 from pytest_armeval.models.prices import Tokens, stated_cost, tariff_of
 from pytest_armeval.models.reading import Reading, Stop
 from pytest_armeval.models.request import Request
-from pytest_armeval.models.truncation import was_truncated
 from pytest_armeval.records import Endpoint, Usage
+from pytest_armeval.text import strings_in
 
 # A stream with nothing but keep-alives for so long is given up, and so is one that has finished.
 STALL_SECONDS, CLOSING_SECONDS = 300.0, 2.0
@@ -22,6 +22,10 @@ STALL_SECONDS, CLOSING_SECONDS = 300.0, 2.0
 _TOKENS_PER_SECOND = 50
 
 Pieces = Callable[[Request, Reading, Reading], AsyncGenerator[bytes]]
+_CONTEXT_LENGTHS = [2**power for power in range(11, 19)]
+_TEXT_FIELDS = frozenset(("content", "text", "system", "instructions", "input", "output"))
+# No tokenizer gets so many characters into a token, over a long text.
+_CHARACTERS_PER_TOKEN = 6
 
 
 class Listener(Protocol):
@@ -179,3 +183,14 @@ class Attempt:
     def _cost(self, step: Tokens) -> float:
         other = step.model and tariff_of(Endpoint(f"anthropic/{step.model}"))
         return (other if other and other.known else self._reservation.tariff).cost(step)
+
+
+def was_truncated(request: Request, counted: int) -> bool:
+    """Whether the server cut the prompt to a usual context length in silence, as Ollama does."""
+    if not (request.route.third_party or request.route.provider.startswith("ollama")):
+        return False
+    if not any(0.99 * length <= counted <= length + 8 for length in _CONTEXT_LENGTHS):
+        return False
+    texts = (text.split() for key, text in strings_in(request.body) if key in _TEXT_FIELDS)
+    sizes = ((len(words), len(" ".join(words).encode(errors="replace")) + 1) for words in texts)
+    return counted < sum(max(words, size // _CHARACTERS_PER_TOKEN) for words, size in sizes)

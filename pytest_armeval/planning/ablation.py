@@ -76,16 +76,13 @@ def _skills(files: Sequence[File], folder: str, where: str) -> Ablation:
     skills, _ = skills_in(files)
     if len(skills) > MOST_SKILLS:
         raise UsageError(f"{where} holds more than {MOST_SKILLS} skills; name a part of it")
-    parts = tuple(
-        Section(
-            title=skill.name,
-            text=f"{skill.description}\n",
-            folder=posixpath.normpath(home),
-            tokens=_tokens(skill.name + skill.description),
+    parts = []
+    for home, skill in sorted(skills.items()):
+        about, size = f"{skill.description}\n", _tokens(skill.name + skill.description)
+        parts.append(
+            Section(title=skill.name, text=about, folder=posixpath.normpath(home), tokens=size)
         )
-        for home, skill in sorted(skills.items())
-    )
-    return Ablation(paths=(folder,), parts=parts)
+    return Ablation(paths=(folder,), parts=tuple(parts))
 
 
 def _tokens(text: str) -> int:

@@ -9,7 +9,7 @@ from pytest_armeval.models.catalog import locate
 from pytest_armeval.models.models import Models
 from pytest_armeval.planning.rules import judge_rules
 from pytest_armeval.planning.schedule import ScheduleBuilder
-from pytest_armeval.records import Endpoint, Schedule, TrialKey
+from pytest_armeval.records import Endpoint, Schedule, TrialKey, from_fields
 
 
 def harnesses_in_use(
@@ -37,13 +37,8 @@ def check_programs(
             )
         if harness.runs_commands:
             workspaces.sandbox().require(f"the {harness.name} harness")
-        preflight = Preflight(
-            cell=cell,
-            provider=locate(Endpoint.of(cell))[0] if cell.model else None,
-            arms=plan.arms,
-            settings=plan.settings,
-            sandbox=workspaces.sandbox,
-        )
+        provider = locate(Endpoint.of(cell))[0] if cell.model else None
+        preflight = from_fields(Preflight, plan, workspaces, cell=cell, provider=provider)
         if version := harness.check(preflight):
             versions[cell.name] = version
     for task in schedule.tasks:

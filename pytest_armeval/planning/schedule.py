@@ -12,7 +12,6 @@ from pytest_armeval.arms.spoilers import is_spoiled
 from pytest_armeval.config.settings import Cell
 from pytest_armeval.errors import UsageError
 from pytest_armeval.judging.panel import judge_endpoints
-from pytest_armeval.phrases import some
 from pytest_armeval.planning.code import evals_digest, file_digest, project_digest
 from pytest_armeval.planning.registry import Registry
 from pytest_armeval.planning.rules import check_expected_skills, judge_rules
@@ -31,6 +30,7 @@ from pytest_armeval.records import (
 )
 from pytest_armeval.rules.reading import suite_rules
 from pytest_armeval.tasks.hiding import find_task_files, moved_task_files
+from pytest_armeval.text import some
 from pytest_armeval.workspace.factory import WorkspaceFactory
 from pytest_armeval.workspace.patches import Misfit
 from pytest_armeval.workspace.trees import Layout

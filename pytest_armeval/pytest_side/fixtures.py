@@ -14,9 +14,8 @@ if TYPE_CHECKING:
     from pytest_armeval.agents.agent import Agent
     from pytest_armeval.config.settings import Cell
     from pytest_armeval.records import Arm
-    from pytest_armeval.trial.scoring import Judge, Scores
+    from pytest_armeval.trial.fixtures import Judge, Scores, WorkspaceView
     from pytest_armeval.trial.trial import ActiveTrial
-    from pytest_armeval.trial.view import WorkspaceView
 
 TRIAL = pytest.StashKey["ActiveTrial"]()
 # The names of the modules that were loaded before any of the project's conftest.py files.

@@ -10,13 +10,13 @@ from pytest_armeval.control.controller import Controller
 from pytest_armeval.control.preparation import Work
 from pytest_armeval.errors import UsageError
 from pytest_armeval.models.prices import tariff_of
-from pytest_armeval.phrases import some
 from pytest_armeval.planning.rules import judge_rules
 from pytest_armeval.planning.schedule import treatment
 from pytest_armeval.records import Arm, Endpoint, Schedule, Task, Trial, TrialKey
 from pytest_armeval.report.ablation import plan_lines
 from pytest_armeval.report.power import reach_lines
 from pytest_armeval.store import Store
+from pytest_armeval.text import some
 
 DIFF_LINES = 12
 EARLIER_RUNS = 20

@@ -62,11 +62,5 @@ class Ablation:
         def stays(*paths: str) -> bool:
             return not any(f"{posixpath.normpath(path)}/".startswith(gone) for path in paths)
 
-        return SetGuidance(
-            tuple(file for file in guidance.files if stays(file.path)),
-            tuple(
-                (path, target)
-                for path, target in guidance.links
-                if stays(path, posixpath.join(posixpath.dirname(path), target))
-            ),
-        )
+        links = (link for link in guidance.links if stays(link[0], f"{link[0]}/../{link[1]}"))
+        return SetGuidance(tuple(file for file in guidance.files if stays(file.path)), tuple(links))

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_armeval.analysis.pairing import is_shard
-from pytest_armeval.phrases import count, some
 from pytest_armeval.records import Plan, Run, Schedule, SetGuidance, TrialKey, from_fields
 from pytest_armeval.report.model import Decision, PartEffect, PartRow, Reason, Report
 from pytest_armeval.stats.power import detectable, tasks_needed
+from pytest_armeval.text import count, some
 
 if TYPE_CHECKING:
     from pytest_armeval.analysis.results import Results

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from pytest_armeval.analysis.comparisons import Compared
+from pytest_armeval.analysis.comparisons import Compared, shortfalls
 from pytest_armeval.analysis.contrasts import Contrast
 from pytest_armeval.analysis.gate import Objection
 from pytest_armeval.analysis.metrics import (
@@ -17,9 +17,7 @@ from pytest_armeval.analysis.metrics import (
     rule_metrics,
 )
 from pytest_armeval.analysis.results import Results
-from pytest_armeval.analysis.shortfall import shortfalls
 from pytest_armeval.analysis.verdicts import Finding, Sample, sample
-from pytest_armeval.phrases import amount, count, p_value
 from pytest_armeval.records import Trial, from_fields
 from pytest_armeval.report.arms import labels
 from pytest_armeval.report.gate import objection_text, orphans_text, problem_text
@@ -36,6 +34,7 @@ from pytest_armeval.report.model import (
 )
 from pytest_armeval.report.summaries import rule_counts
 from pytest_armeval.stats.pairs import Pair
+from pytest_armeval.text import amount, count, p_value
 
 _COST_VERDICTS: dict[str, Literal["cheaper", "dearer"]] = {"better": "cheaper", "worse": "dearer"}
 _IDENTICAL = Tested(

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from pytest_armeval.phrases import count
 from pytest_armeval.report.findings import Statement, findings, settling, where
 from pytest_armeval.report.model import Comparison, Decision, Reason, Report, Tone
 from pytest_armeval.stats.power import tasks_needed
+from pytest_armeval.text import count
 
 
 def decide(report: Report, objections: Sequence[Reason]) -> Decision:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from pytest_armeval.phrases import count, dollars, p_value, some
 from pytest_armeval.report.model import (
     Comparison,
     CostChange,
@@ -14,6 +13,7 @@ from pytest_armeval.report.model import (
     Shortfall,
     Tone,
 )
+from pytest_armeval.text import count, dollars, p_value, some
 
 _TONES: dict[str | None, Tone] = {
     **dict.fromkeys(("better", "better-here", "cheaper"), "good"),

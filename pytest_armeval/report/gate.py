@@ -7,9 +7,9 @@ from pytest_armeval.analysis.comparisons import Compared, Problem
 from pytest_armeval.analysis.gate import Cause, Objection, is_one_arm_twice
 from pytest_armeval.analysis.pairing import Pairing, is_shard
 from pytest_armeval.analysis.results import Results
-from pytest_armeval.phrases import amount, count, some
 from pytest_armeval.report.arms import labels
 from pytest_armeval.report.model import Comparison, Reason
+from pytest_armeval.text import amount, count, some
 
 _PROBLEMS = {
     Problem.SHARD: "this is one shard; `armeval report` on all of them gives the verdict",

@@ -20,6 +20,7 @@ _SHARES = (1000, 500_000)
 # Characters of all tasks' prompts, of their references, and of each arm's diffs.
 _HEAD_LIMIT = 2_000_000
 _ASSETS = files(__package__) / "page"
+_COMPARISONS = ("overall", "comparisons", "cell_comparisons")
 _SCRIPTS = "dom data address selection marks plots align trials task grid questions ablation page"
 
 
@@ -27,12 +28,9 @@ def render_html(report: Report, details: Callable[[TrialRow], Details]) -> Itera
     names = ("page.html", "page.css", *(f"{name}.js" for name in _SCRIPTS.split()))
     html, style, *scripts = ((_ASSETS / name).read_text(encoding="utf-8") for name in names)
     script = "".join(scripts)
+    hashes = {"style_hash": _hash(style), "script_hash": _hash(script)}
     yield Template(html).substitute(
-        style=style,
-        style_hash=_hash(style),
-        script=script,
-        script_hash=_hash(script),
-        data=_embedded(_data(report)),
+        hashes, style=style, script=script, data=_embedded(_data(report))
     )
     left = PAGE_LIMIT
     for index, trial in enumerate(report.trials):
@@ -65,9 +63,7 @@ def _data(report: Report) -> dict[str, object]:
         # As rows, without their keys, the trials take a third of the space.
         "fields": list(TrialRow.__annotations__),
         "trials": [tuple(vars(trial).values()) for trial in report.trials],
-        "overall": [_comparison(report, each) for each in report.overall],
-        "comparisons": [_comparison(report, each) for each in report.comparisons],
-        "cell_comparisons": [_comparison(report, each) for each in report.cell_comparisons],
+        **{key: [_comparison(report, each) for each in vars(report)[key]] for key in _COMPARISONS},
         "sections": [replace(section, comparisons=[]) for section in tables.sections(report)],
         "spending": tables.spending(report),
         "errors": tables.common_errors(report),

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from pytest_armeval.errors import UsageError
-from pytest_armeval.phrases import count, dollars
 from pytest_armeval.report.model import Report, Summary
 from pytest_armeval.store import RunFolder, Store
-from pytest_armeval.text import one_line
+from pytest_armeval.text import count, dollars, one_line
 
 LISTING = "listing.txt"
 

@@ -3,13 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from pytest_armeval.phrases import count
 from pytest_armeval.report import tables
 from pytest_armeval.report.ablation import parts_table
 from pytest_armeval.report.findings import findings, footnote, title
 from pytest_armeval.report.model import Comparison, Report
 from pytest_armeval.report.tables import Table
-from pytest_armeval.text import one_line
+from pytest_armeval.text import count, one_line
 
 # GitHub refuses a comment of over 65,536 characters. This leaves room for a job's own words.
 LIMIT = 60_000

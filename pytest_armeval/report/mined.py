@@ -3,9 +3,8 @@
 import os
 from collections.abc import Iterable, Iterator
 
-from pytest_armeval.phrases import count, some
 from pytest_armeval.tasks.mining.miner import Dropped, Kept
-from pytest_armeval.text import one_line
+from pytest_armeval.text import count, one_line, some
 
 
 def mined_lines(results: Iterable[Kept | Dropped], next_run: str) -> Iterator[str]:

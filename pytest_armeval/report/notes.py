@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from pytest_armeval.analysis.comparisons import Compared
 from pytest_armeval.analysis.results import Results
-from pytest_armeval.phrases import count, some
 from pytest_armeval.records import Trial
 from pytest_armeval.report.arms import labels
 from pytest_armeval.stats.pairs import is_deterministic
+from pytest_armeval.text import count, some
 
 # The share of an arm's trials from which a file that was put back is worth a note.
 _COMMON = 0.25

@@ -11,7 +11,6 @@ from pytest_armeval.analysis.pairing import (
     pairings,
     selected,
 )
-from pytest_armeval.phrases import count
 from pytest_armeval.records import Plan, Schedule, Task
 from pytest_armeval.report.ablation import too_small
 from pytest_armeval.rules.skills import is_trigger
@@ -24,6 +23,7 @@ from pytest_armeval.stats.power import (
     tasks_needed,
     tasks_to_find,
 )
+from pytest_armeval.text import count
 
 # Before any trial has run: the variance of one pass/fail trial, for tasks of mixed difficulty,
 # and that of the logarithm of one trial's cost, as in real runs of Claude Code.

@@ -5,10 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from pytest_armeval.phrases import count, digits, dollars
 from pytest_armeval.report.findings import kept
 from pytest_armeval.report.model import CellRow, Comparison, Interval, Measure, Report, Summary
-from pytest_armeval.text import one_line
+from pytest_armeval.text import count, digits, dollars, one_line
 
 # The first row is the heading, and the first column names each row.
 Table = list[list[str]]

@@ -4,13 +4,12 @@ import textwrap
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from pytest_armeval.phrases import count, some
 from pytest_armeval.report import tables
 from pytest_armeval.report.ablation import parts_table
 from pytest_armeval.report.findings import findings, footnote, title
 from pytest_armeval.report.model import Comparison, Report
 from pytest_armeval.report.tables import Table
-from pytest_armeval.text import one_line, plain, shorten
+from pytest_armeval.text import count, one_line, plain, shorten, some
 
 # One short of the screen, for a wide character that a line break parts from its filler.
 _WIDTH = 79

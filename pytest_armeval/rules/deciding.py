@@ -1,10 +1,22 @@
-"""A rule's outcome in one piece of work. In doubt it is `n/a`, never `kept` or `broken`."""
+"""A rule's outcome in an agent's work. In doubt it is `n/a`, never `kept` or `broken`."""
 
+import fnmatch
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from pytest_armeval.records import Evidence, Matcher, Rule, RuleOutcome
-from pytest_armeval.rules.matching import Match, Work, evidence
+from pytest_armeval import shell
+from pytest_armeval.records import Action, Evidence, Matcher, MatcherKind, Rule, RuleOutcome
+from pytest_armeval.regexes import first_match
+from pytest_armeval.rules.diffs import added_lines, changed_paths
+from pytest_armeval.shell.commands import files_read
+from pytest_armeval.text import one_line
+from pytest_armeval.workspace import globs
 
+LONGEST_EVIDENCE = 300
+# An action's index, then that of a simple command in its line.
+Position = tuple[int, int]
+_pattern = functools.cache(shell.Pattern)
 _NOT_DONE = {
     "ran": "did not run",
     "read": "did not read",
@@ -13,6 +25,120 @@ _NOT_DONE = {
     "added": "added no line matching",
     "skill": "did not open the skill",
     "tool": "did not call the tool",
+}
+
+
+@dataclass(frozen=True)
+class Match:
+    """It is not `certain` if it is a line that could not be parsed, and may hold the command."""
+
+    evidence: Evidence
+    position: Position = (0, 0)
+    certain: bool = True
+
+
+@dataclass(frozen=True)
+class Work:
+    """What an agent did, and the diff that it left."""
+
+    actions: Sequence[Action] = ()
+    diff: str = ""
+
+    @functools.cached_property
+    def added(self) -> list[tuple[str, int, str]]:
+        return list(added_lines(self.diff))
+
+    def matches(self, matcher: Matcher) -> list[Match]:
+        """In order, up to the first that is certain."""
+        found = []
+        for match in _FINDERS[matcher.kind](matcher, self):
+            found.append(match)
+            if match.certain:
+                break
+        return found
+
+
+def evidence(text: str, action: int | None = None) -> Evidence:
+    return Evidence(one_line(text, LONGEST_EVIDENCE), action)
+
+
+def _ran(matcher: Matcher, work: Work) -> Iterator[Match]:
+    patterns = [_pattern(value) for value in matcher.values]
+    for index, action in enumerate(work.actions):
+        if action.kind != "command" or not any(each.could_match(action.text) for each in patterns):
+            continue
+        if (commands := shell.commands(action.text)) is None:
+            doubt = evidence(f"cannot be parsed: {action.text}", index)
+            yield Match(doubt, (index, 0), certain=False)
+        for place, words in enumerate(commands or ()):
+            if any(each.matches(words) for each in patterns):
+                whole = len(action.text) <= LONGEST_EVIDENCE
+                shown = action.text if whole else " ".join(words)
+                yield Match(evidence(f"ran {shown}", index), (index, place))
+
+
+def _acted(
+    kind: str, verb: str, fits: Callable[[Sequence[str], str], bool], matcher: Matcher, work: Work
+) -> Iterator[Match]:
+    for index, action in enumerate(work.actions):
+        unopened = kind == "skill" and action.ok is False
+        if action.kind == kind and not unopened and fits(matcher.values, action.text):
+            yield Match(evidence(f"{verb} {action.text}", index), _position(work.actions, index))
+
+
+def _position(actions: Sequence[Action], index: int) -> Position:
+    """The read in `cat a && make` is listed after its whole line, but it came before `make`."""
+    action, line = actions[index], index
+    while line and actions[line].kind in ("read", "skill"):
+        line -= 1
+    if actions[line].kind == "command":
+        path = "SKILL.md" if action.kind == "skill" else action.text
+        for place, words in enumerate(shell.commands(actions[line].text) or ()):
+            if any(_same_ending(path, typed) for typed in files_read(words)):
+                return line, place
+    return index, 0
+
+
+def _same_ending(path: str, typed: str) -> bool:
+    """What was typed starts from a folder that is no longer known."""
+    names = (name for name in reversed(typed.split("/")) if name not in (".", "..", "$HOME"))
+    return all(map(str.__eq__, reversed(path.split("/")), names))
+
+
+def _is_under(values: Sequence[str], path: str) -> bool:
+    """Only a glob that starts with / or ~ reaches outside the workspace."""
+    if path.startswith(("/", "~", "../")):
+        values = [value for value in values if value[0] == path[0] and value[:2] != "./"]
+    return globs.matcher(values)(path.lstrip("/"))
+
+
+def _is_named(values: Sequence[str], name: str) -> bool:
+    """A plugin's skill is called as `plugin:name`."""
+    spellings = (name, name.rpartition(":")[2])
+    return any(fnmatch.fnmatchcase(each, value) for value in values for each in spellings)
+
+
+def _changed(matcher: Matcher, work: Work) -> Iterator[Match]:
+    for path in filter(globs.matcher(matcher.values), changed_paths(work.diff)):
+        yield Match(evidence(f"changed {path}"))
+
+
+def _added(matcher: Matcher, work: Work) -> Iterator[Match]:
+    covered = globs.matcher(matcher.paths or ["*"])
+    lines = [line for line in work.added if covered(line[0])]
+    for pattern in matcher.values:
+        if (index := first_match(pattern, (text for _, _, text in lines))) is not None:
+            yield Match(evidence("added {}:{}: {}".format(*lines[index])))
+
+
+_FINDERS: dict[MatcherKind, Callable[[Matcher, Work], Iterator[Match]]] = {
+    "ran": _ran,
+    "read": functools.partial(_acted, "read", "read", _is_under),
+    "edited": functools.partial(_acted, "edit", "edited", _is_under),
+    "skill": functools.partial(_acted, "skill", "opened the skill", _is_named),
+    "tool": functools.partial(_acted, "tool", "called the tool", _is_named),
+    "changed": _changed,
+    "added": _added,
 }
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -12,7 +12,7 @@ from pytest_armeval.config.files import read_yaml
 from pytest_armeval.config.settings import Settings
 from pytest_armeval.config.validate import validate
 from pytest_armeval.errors import UsageError, suggest
-from pytest_armeval.records import Matcher, MatcherKind, Rule
+from pytest_armeval.records import Matcher, MatcherKind, Rule, map_text
 from pytest_armeval.rules.skills import SKILL_RULES
 from pytest_armeval.shell import Pattern
 from pytest_armeval.workspace import globs
@@ -24,21 +24,11 @@ RULES_FILE = "rules.yaml"
 
 _KINDS = get_args(MatcherKind)
 _DEMANDS = ("must", "never", "check", "judge")
+_MATCHERS = ("when", "must", "never", "before")
 # Claude Code's tools whose calls are recorded as another kind of action.
 _OWN_MATCHERS = {"Bash": "ran", "Read": "read", "Edit": "edited", "Write": "edited"}
 _MatcherKeys = dict[str, tuple[str, ...]]
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Keys:
-    id: str
-    says: str | None = None
-    when: _MatcherKeys | None = None
-    must: _MatcherKeys | None = None
-    never: _MatcherKeys | None = None
-    before: _MatcherKeys | None = None
-    check: str | None = None
-    judge: str | None = None
+_Matchers = dict[str, _MatcherKeys]
 
 
 def rules_path(settings: Settings, root: Path) -> Path:
@@ -100,18 +90,16 @@ def _rule(item: object, where: str) -> Rule:
         )
     for key, value in item.items():
         # Left out silently, an empty `when` would make the rule apply to every trial.
-        if key in (*_DEMANDS, "when", "before") and not str(value or "").strip():
+        if key in (*_DEMANDS, *_MATCHERS) and not str(value or "").strip():
             raise UsageError(f"{where}: {key} is empty; fill it in, or remove it")
-    keys = validate(_Keys, item, where)
+    rule = validate(Rule, {key: item[key] for key in item if key not in _MATCHERS}, where)
+    written = validate(_Matchers, {key: item[key] for key in _MATCHERS if key in item}, where)
     try:
-        check_id(keys.id)
-        fields: dict[str, Any] = {
-            key: _matcher(key, value) if isinstance(value, dict) else value and value.strip()
-            for key, value in vars(keys).items()
-        }
-        return _checked(Rule(**fields))
+        check_id(rule.id)
+        matchers: dict[str, Any] = {key: _matcher(key, written[key]) for key in written}
+        return _checked(replace(map_text(rule, str.strip), **matchers))
     except UsageError as error:
-        raise UsageError(f"{where}: rule {keys.id[:MAX_ID_LENGTH]!r}: {error}") from None
+        raise UsageError(f"{where}: rule {rule.id[:MAX_ID_LENGTH]!r}: {error}") from None
 
 
 def _checked(rule: Rule) -> Rule:

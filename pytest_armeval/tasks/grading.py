@@ -145,13 +145,12 @@ def run_grader(folder: TaskFolder, workspace: Workspace) -> Grade:
         raise TrialError(f"{folder.task.origin}: {error}") from None
     hidden = (file.content for file in (*folder.hidden, folder.test_patch) if file)
     tests = b"".join(hidden).decode(errors="replace")
-    way = reporting(folder.grader, tests, workspace.inside_home)
+    command, env, wrapper = reporting(folder.grader, tests, workspace.inside_home)
     # The log shows that pytest started, even from within a script.
-    log = f"{workspace.inside_home}/{_PYTEST_LOG}"
-    options = shlex.join([f"--junitxml={way.for_pytest}", "-o", f"log_file={log}"])
-    env, start = {**way.env, "PYTEST_ADDOPTS": options}, time.monotonic()
+    env["PYTEST_ADDOPTS"] += " -o " + shlex.quote(f"log_file={workspace.inside_home}/{_PYTEST_LOG}")
+    start = time.monotonic()
     try:
-        result = workspace.run(way.command, env=env, wrapper=way.wrapper)
+        result = workspace.run(command, env=env, wrapper=wrapper)
     except LimitReached:
         return Grade(False, OUT_OF_TIME, restored=restored)
     seconds, reports = time.monotonic() - start, collected(workspace)

@@ -1,6 +1,7 @@
 """Which tests passed, from the JUnit reports that a grader writes."""
 
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -36,33 +37,24 @@ class Case:
         return f"{self.group}::{self.name}" if self.group else self.name
 
 
-@dataclass(frozen=True)
-class Reporting:
-    """A grader's command and variables, pytest's report, and what to run the command in."""
+def reporting(grader: str, scripts: str, home: str) -> tuple[str, dict[str, str], tuple[str, ...]]:
+    """A grader's command, its variables, and what to run it in, so that no report is overwritten.
 
-    command: str
-    env: dict[str, str]
-    for_pytest: str
-    wrapper: tuple[str, ...] = ()
-
-
-def reporting(grader: str, scripts: str, home: str) -> Reporting:
-    """Each run of a test runner would overwrite the last one's report.
-
-    So each mention of the variable gets a file of its own. pytest may start from anywhere, and
+    Each mention of the variable gets a file of its own. pytest may start from anywhere, and
     gets a pipe. Other runners cannot: Node's, for one, calls fsync.
     """
     first, pipe = f"{home}/{_PREFIX}0.xml", f"{home}/{_PREFIX}pytest.xml"
     env = {"ARMEVAL_JUNIT": first}
     # One that reads its report back must find it where it was written.
     if _MENTION.search(_WRITTEN_TO.sub("", f"{grader}\n{scripts}")):
-        return Reporting(grader, env, first)
+        return grader, env | {"PYTEST_ADDOPTS": shlex.quote(f"--junitxml={first}")}, ()
     command, *rest = _MENTION.split(grader)
     for number, text in enumerate(rest):
         name = f"ARMEVAL_JUNIT_{number}" if number else "ARMEVAL_JUNIT"
         env[name] = f"{home}/{_PREFIX}{number}.xml"
         command += name + text
-    return Reporting(command, env, pipe, ("/bin/sh", "-c", _KEEP_EACH, pipe))
+    env["PYTEST_ADDOPTS"] = shlex.quote(f"--junitxml={pipe}")
+    return command, env, ("/bin/sh", "-c", _KEEP_EACH, pipe)
 
 
 def collected(workspace: Workspace) -> list[tuple[Case, ...]]:

@@ -12,10 +12,10 @@ from pytest_armeval.config.files import read_json
 from pytest_armeval.config.options import SKILL_EVALS
 from pytest_armeval.config.settings import Settings
 from pytest_armeval.errors import UsageError
-from pytest_armeval.phrases import some
 from pytest_armeval.records import File, digest
 from pytest_armeval.tasks.questions import Question, QuestionFile, RowReader
 from pytest_armeval.tasks.rows import listed_rows
+from pytest_armeval.text import some
 
 MAX_INPUT_BYTES = 64 << 20
 MAX_EXPECTATIONS = 100

@@ -7,9 +7,8 @@ from pytest_armeval.agents.agent import Agent
 from pytest_armeval.errors import LimitReached, TrialError, UsageError
 from pytest_armeval.judging.panel import Panel
 from pytest_armeval.records import Action, Details, Evidence, Rule, RuleOutcome
-from pytest_armeval.rules.deciding import Decision, decide
+from pytest_armeval.rules.deciding import Decision, Work, decide, evidence
 from pytest_armeval.rules.diffs import only
-from pytest_armeval.rules.matching import Work, evidence
 from pytest_armeval.rules.reading import check_id
 from pytest_armeval.rules.skills import SKILL_RULES, OfferedSkills
 from pytest_armeval.trial.context import ControllerClient

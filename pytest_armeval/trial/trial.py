@@ -25,9 +25,8 @@ from pytest_armeval.records import (
 )
 from pytest_armeval.rules.skills import OPENS_SKILL, OfferedSkills, is_trigger
 from pytest_armeval.trial.context import ControllerClient, WorkerContext
+from pytest_armeval.trial.fixtures import Judge, Scores, WorkspaceView
 from pytest_armeval.trial.rules import TrialRules
-from pytest_armeval.trial.scoring import Judge, Scores
-from pytest_armeval.trial.view import WorkspaceView
 from pytest_armeval.workspace.factory import open_workspace
 from pytest_armeval.workspace.workspace import Workspace
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
@@ -18,27 +19,11 @@ _VARIABLES = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _FILE_VARIABLES = ("PIP_CONFIG_FILE", "UV_CONFIG_FILE", "NPM_CONFIG_USERCONFIG")
-_HOME_FILES = (
-    ".config/pip/pip.conf",
-    ".pip/pip.conf",
-    "Library/Application Support/pip/pip.conf",
-    ".config/uv/uv.toml",
-    ".condarc",
-    ".npmrc",
-    ".yarnrc",
-    ".yarnrc.yml",
-    ".cargo/config.toml",
-    ".config/go/env",
-    ".m2/settings.xml",
-)
-_SYSTEM_FILES = (
-    "/etc/pip.conf",
-    "/etc/xdg/pip/pip.conf",
-    "/etc/uv/uv.toml",
-    "/etc/npmrc",
-    "/usr/etc/npmrc",
-    "/usr/local/etc/npmrc",
-)
+_HOME_FILES = """.config/pip/pip.conf .pip/pip.conf .config/uv/uv.toml .condarc .npmrc .yarnrc
+    .yarnrc.yml .cargo/config.toml .config/go/env .m2/settings.xml
+    "Library/Application Support/pip/pip.conf" """
+_SYSTEM_FILES = """/etc/pip.conf /etc/xdg/pip/pip.conf /etc/uv/uv.toml /etc/npmrc /usr/etc/npmrc
+    /usr/local/etc/npmrc"""
 _SECRET = re.compile(
     r"""://(?:[^/\s:@]*:)?([^/\s@]{8,})@
     | (?:token|password|_auth|secret)["']?[ \t]*[=:>][ \t]*["']?([^\s"'<$]{8,})""",
@@ -62,9 +47,9 @@ class NetworkSettings:
 
 def setup_settings() -> NetworkSettings:
     """All that an installer needs. No other variable is among them, so no model's key."""
-    files = _read({name: Path.home() / name for name in _HOME_FILES})
+    files = _read({name: Path.home() / name for name in shlex.split(_HOME_FILES)})
     chosen = [os.environ[name] for name in _FILE_VARIABLES if os.path.isabs(os.getenv(name, ""))]
-    system = _read({name: Path(name) for name in (*_SYSTEM_FILES, *chosen)})
+    system = _read({name: Path(name) for name in (*_SYSTEM_FILES.split(), *chosen)})
     config = b"\n".join([*files.values(), *system.values()]).decode(errors="replace")
     # npm and Yarn take a token from a variable that their config file names.
     named = {*re.findall(r"\$\{(\w+)", config), *_FILE_VARIABLES} - {"HOME", "PATH"}

@@ -75,14 +75,9 @@ def touched(patch: Patch, prefix: str = "") -> tuple[str, ...]:
 @functools.lru_cache(maxsize=256)
 def paths_of(candidate: Candidate) -> tuple[str, ...]:
     # Git lists only the new name of a rename or copy. In reverse it lists the old one.
-    rows = (
-        row
-        for way in ((), ("-R",))
-        for row in split(
-            git(os.devnull, *candidate.command, "--numstat", "-z", *way, stdin=candidate.text)
-        )
-    )
-    return tuple(sorted({row.split("\t", 2)[2] for row in rows}))
+    command = (*candidate.command, "--numstat", "-z")
+    both = b"".join(git(os.devnull, *command, *way, stdin=candidate.text) for way in ((), ("-R",)))
+    return tuple(sorted({row.split("\t", 2)[2] for row in split(both)}))
 
 
 def fit(patch: Patch, prefixes: Sequence[str], apply: Callable[[Candidate], T]) -> T:

@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_armeval.agents.programs import codex
-from pytest_armeval.agents.programs.steps import Step, missing, steps_of
+from pytest_armeval.agents.programs.log import Step, missing, steps_of
 
 
 def run(id, command, **more):

@@ -6,11 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_armeval.config.settings import Subject
-from pytest_armeval.phrases import dollars
 from pytest_armeval.records import Ending, Usage
 from pytest_armeval.report.markdown import render_markdown
 from pytest_armeval.report.terminal import summary_lines
-from pytest_armeval.text import one_line, plain, shorten
+from pytest_armeval.text import dollars, one_line, plain, shorten
 from tests.support.reports import BETTER, FIX, hostile_report, report_of
 from tests.support.runs import passes
 

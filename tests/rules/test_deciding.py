@@ -6,8 +6,7 @@ from pytest_armeval import regexes
 from pytest_armeval.agents.actions import actions_of
 from pytest_armeval.errors import TrialError
 from pytest_armeval.records import Action, Evidence
-from pytest_armeval.rules.deciding import Decision, decide
-from pytest_armeval.rules.matching import Work
+from pytest_armeval.rules.deciding import Decision, Work, decide
 from pytest_armeval.rules.reading import read_rules
 
 DIFF = """\

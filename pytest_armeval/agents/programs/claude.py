@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from pytest_armeval.agents.programs.log import Log
+from pytest_armeval.agents.programs.log import Log, Outcome, Step, json_lines
 from pytest_armeval.agents.programs.profile import (
     SERVER,
     SYSTEM_FILE,
@@ -12,7 +12,6 @@ from pytest_armeval.agents.programs.profile import (
     Program,
     ProgramStart,
 )
-from pytest_armeval.agents.programs.steps import Outcome, Step, json_lines
 
 
 def _launch(run: ProgramStart) -> CommandLine:

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from pytest_armeval.agents.programs.log import Log
+from pytest_armeval.agents.programs.log import Log, Outcome, Step, json_lines
 from pytest_armeval.agents.programs.profile import SERVER, CommandLine, Program, ProgramStart
-from pytest_armeval.agents.programs.steps import Outcome, Step, json_lines
 
 # On the command line, as the repository's .codex/config.toml outranks the one in the home.
 _FIXED = {

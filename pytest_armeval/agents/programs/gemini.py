@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from pytest_armeval.agents.programs.log import Log
+from pytest_armeval.agents.programs.log import Log, Outcome, Step, json_lines
 from pytest_armeval.agents.programs.profile import SERVER, CommandLine, Program, ProgramStart
-from pytest_armeval.agents.programs.steps import Outcome, Step, json_lines
 
 # How the text for the model ends, once a command has. It names an exit code only if that is not 0.
 _END = re.compile(r"(\\n(?:Exit Code|Signal): -?\w+)?(?:\\nBackground [^\\]+)?\\nProcess Group")

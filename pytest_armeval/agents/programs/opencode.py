@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from typing import Any
 
-from pytest_armeval.agents.programs.log import Log
+from pytest_armeval.agents.programs.log import Log, Step, events_in
 from pytest_armeval.agents.programs.profile import (
     SERVER,
     SYSTEM_FILE,
@@ -14,7 +14,6 @@ from pytest_armeval.agents.programs.profile import (
     Program,
     ProgramStart,
 )
-from pytest_armeval.agents.programs.steps import Step, events_in
 from pytest_armeval.workspace.workspace import Workspace
 
 # Under a provider's own name, opencode knows the limits and options of its models.

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_armeval.agents.programs.log import Log
-from pytest_armeval.agents.programs.steps import StepReader
+from pytest_armeval.agents.programs.log import Log, StepReader
 from pytest_armeval.records import GatewayPass, Wire
 from pytest_armeval.workspace.workspace import Workspace
 

@@ -6,9 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from pytest_armeval.agents.harness import Briefing, Harness, Preflight
-from pytest_armeval.agents.programs.log import Log
+from pytest_armeval.agents.programs.log import Log, Step, events_in, missing, steps_of
 from pytest_armeval.agents.programs.profile import CommandLine, Program, ProgramStart
-from pytest_armeval.agents.programs.steps import Step, events_in, missing, steps_of
 from pytest_armeval.agents.skills import skill_files
 from pytest_armeval.errors import LimitReached, TrialError, UsageError
 from pytest_armeval.models.catalog import calls_tools

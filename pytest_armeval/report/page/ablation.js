@@ -1,13 +1,6 @@
 // The ablated file from top to bottom, with each part's size, verdict and effects beside it.
-const TONES = {
-  helps: "good",
-  better: "good",
-  cheaper: "good",
-  mixed: "warn",
-  harms: "bad",
-  worse: "bad",
-  dearer: "bad",
-};
+const GOOD = { helps: "good", better: "good", cheaper: "good" };
+const TONES = { ...GOOD, mixed: "warn", harms: "bad", worse: "bad", dearer: "bad" };
 
 function ablatedFile() {
   const aboutOf = ({ metric }) =>

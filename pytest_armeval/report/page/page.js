@@ -43,11 +43,8 @@ function whatRan() {
 function armChanges() {
   const change = ({ name, changes, text }) => {
     const [first, ...others] = changes.map((diff) => block({ kind: "diff", text: diff }));
-    const content = [
-      first,
-      others.length > 0 && fold(`On other tasks: ${count(others.length, "diff")}`, others),
-      text && block({ kind: "text", text }),
-    ].filter(Boolean);
+    const rest = others.length > 0 && fold(`On other tasks: ${count(others.length, "diff")}`, others);
+    const content = [first, rest, text && block({ kind: "text", text })].filter(Boolean);
     return content.length > 0 && [h("h3", armLabel(name)), content];
   };
   const changes = report.arms.map(change).filter(Boolean);
@@ -79,15 +76,11 @@ function figures() {
 }
 
 function setup() {
-  const pinned = ({ name, given, rev, patch }) => [
-    name === baseline ? "baseline" : "arm",
-    [
-      name,
-      given !== name && `, given as ${given}`,
-      patch && `, sha256 ${patch.sha256}`,
-      rev?.removed.length > 0 && `, without ${rev.removed.join(", ")}`,
-    ],
-  ];
+  const pinned = ({ name, given, rev, patch }) => {
+    const removed = rev?.removed.length > 0 && `, without ${rev.removed.join(", ")}`;
+    const text = [name, given !== name && `, given as ${given}`, patch && `, sha256 ${patch.sha256}`, removed];
+    return [name === baseline ? "baseline" : "arm", text];
+  };
   const settings = Object.entries(report.config)
     .map(([key, value]) => [key, JSON.stringify(value)])
     .filter(([, value]) => !["null", "false", "[]", "{}"].includes(value));

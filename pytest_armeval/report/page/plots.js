@@ -19,14 +19,11 @@ function changePlot(changes, unit = "") {
   const label = (mark) => `${mark > 0 ? "+" : ""}${Number((mark * 100).toPrecision(6))}${unit}`;
   const isMinor = (mark) => marks.length > 4 && (marks.indexOf(mark) - marks.indexOf(0)) % 2;
   const number = (mark) => h(isMinor(mark) ? "span.minor" : "span", at(mark), label(mark));
+  const lines = () => marks.map((mark) => h(mark ? "i.tick" : "i.tick.zero", at(mark)));
+  const interval = ([from, to]) => h("i.interval", { style: { left: `${x(from)}%`, right: `${100 - x(to)}%` } });
+  const point = (delta) => delta !== null && h("i.point", at(delta));
   return {
-    track: ({ delta, ci }, tone) =>
-      h(
-        `div.track.${tone}`,
-        marks.map((mark) => h(mark ? "i.tick" : "i.tick.zero", at(mark))),
-        ci && h("i.interval", { style: { left: `${x(ci[0])}%`, right: `${100 - x(ci[1])}%` } }),
-        delta !== null && h("i.point", at(delta)),
-      ),
+    track: ({ delta, ci }, tone) => h(`div.track.${tone}`, lines(), ci && interval(ci), point(delta)),
     axis: () => h("div.finding", { "aria-hidden": "true" }, h("div.axis", marks.map(number))),
   };
 }

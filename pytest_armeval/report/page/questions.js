@@ -124,10 +124,8 @@ function obeyed() {
 
 function costs() {
   // With very few tasks an interval can reach a thousand times the cost, and would squash the plot.
-  const change = ({ cost: { ratio, ci } }) => ({
-    delta: ratio - 1,
-    ci: ci?.map((end) => Math.min(end, 10 * ratio) - 1),
-  });
+  const capped = (ratio) => (end) => Math.min(end, 10 * ratio) - 1;
+  const change = ({ cost: { ratio, ci } }) => ({ delta: ratio - 1, ci: ci?.map(capped(ratio)) });
   const draw = (group, leads) => [
     intervals(group, "cost", change, "%"),
     group.map((each) => costByTask(each, group.length > 1, leads)),

@@ -113,13 +113,12 @@ function describe(view) {
     rule: `where ${rule} applied`,
     cost: gains ? "largest saving first" : "by cost",
   }[about];
-  return [
+  const parts = [
     order ?? ((isComparing || part || versus) && `largest ${gains ? "gain" : "drop"} first`),
     arms.length > 2 && arm && `under ${labels.get(named(arms, arm)) ?? arm}`,
     cells.length > 1 && only && `in ${only}`,
     versus && `against ${versus}`,
     part && `with and without “${report.parts[part]?.title}”`,
-  ]
-    .filter(Boolean)
-    .join(", ");
+  ];
+  return parts.filter(Boolean).join(", ");
 }

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pytest_armeval.errors import TrialError
-from pytest_armeval.phrases import some
 from pytest_armeval.records import Reply
 from pytest_armeval.tasks.mining import messages
 from pytest_armeval.tasks.mining.cases import Excerpt
@@ -13,6 +12,7 @@ from pytest_armeval.tasks.mining.changes import words
 from pytest_armeval.tasks.mining.history import Parts, Unfit
 from pytest_armeval.tasks.mining.interface import Interface, is_private
 from pytest_armeval.tasks.mining.paths import is_data, is_snapshot
+from pytest_armeval.text import some
 
 MOST_QUOTED_LINES, MOST_UNQUOTED_LINES = 50, 30
 _DIFF_CHARACTERS = 12_000

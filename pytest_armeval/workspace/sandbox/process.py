@@ -4,18 +4,21 @@ import os
 import re
 import selectors
 import signal
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
+from typing import Any
 
 from pytest_armeval.workspace.failures import NOT_STARTED
 
 OUTPUT_LIMIT = 1 << 20
 _POLL_SECONDS = 0.25
+# Enough for a container engine's warnings, and the marker that follows them.
+_LEAST_STDERR = 20_000
 _ERROR_LINE = re.compile(r"\s*(\w*error|fatal):", re.IGNORECASE)
 # Its stdin closes however this process ends, by SIGKILL too. A line says that the command ended.
 _REAPER = 'read -r ended; kill -s KILL -- "-$0"; [ "$ended" ] || exec "$@"'
@@ -86,8 +89,7 @@ class TruncatedOutput:
 def run_process(
     launch: Launch, remaining: Callable[[], float], stdin: bytes = b"", limit: int = OUTPUT_LIMIT
 ) -> Result:
-    """`limit` is for each of stdout and stderr."""
-    stdout, stderr = TruncatedOutput(limit), TruncatedOutput(limit)
+    stdout, stderr = TruncatedOutput(limit), TruncatedOutput(max(limit, _LEAST_STDERR))
     with _started(launch, stdin) as process, selectors.DefaultSelector() as pipes:
         assert process.stdout
         assert process.stderr
@@ -99,28 +101,18 @@ def run_process(
 
 
 @contextmanager
-def _started(launch: Launch, stdin: bytes) -> Iterator[subprocess.Popen[bytes]]:
+def _started(launch: Launch, stdin: bytes) -> Iterator[Popen[bytes]]:
     with tempfile.TemporaryFile() as source:
         source.write(stdin)
         source.seek(0)
-        process = subprocess.Popen(
-            launch.argv,
-            env=launch.env,
-            cwd=launch.cwd,
-            stdin=source,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            start_new_session=True,
+        pipes: dict[str, Any] = {"stdin": source, "stdout": PIPE, "stderr": PIPE}
+        process = Popen(
+            launch.argv, env=launch.env, cwd=launch.cwd, start_new_session=True, **pipes
         )
     with process:
         try:
-            reaper = subprocess.Popen(
-                ["/bin/sh", "-c", _REAPER, str(process.pid), *launch.abort],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
+            argv = ["/bin/sh", "-c", _REAPER, str(process.pid), *launch.abort]
+            reaper = Popen(argv, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True)
         except BaseException:
             os.killpg(process.pid, signal.SIGKILL)
             raise
@@ -131,7 +123,7 @@ def _started(launch: Launch, stdin: bytes) -> Iterator[subprocess.Popen[bytes]]:
 
 
 def _follow(
-    process: subprocess.Popen[bytes], pipes: selectors.BaseSelector, remaining: Callable[[], float]
+    process: Popen[bytes], pipes: selectors.BaseSelector, remaining: Callable[[], float]
 ) -> bool:
     """Read its output until it ends. False if the time ran out first."""
     left = polled = 0.0
@@ -146,7 +138,7 @@ def _follow(
         if pipes.get_map():
             _read(pipes, pause)
         else:
-            with suppress(subprocess.TimeoutExpired):
+            with suppress(TimeoutExpired):
                 process.wait(pause)
     # A child that is still alive may write forever; a pipe holds no more than this.
     for _ in range(16):
