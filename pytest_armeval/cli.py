@@ -170,20 +170,20 @@ def _mine(options: argparse.Namespace) -> int:
     from pytest_armeval.models.standalone import StandaloneModel
     from pytest_armeval.report.mined import mined_lines
     from pytest_armeval.starter import first_run
-    from pytest_armeval.tasks.mining.miner import Request, mine
+    from pytest_armeval.tasks.mining.miner import MiningOptions, mine
 
     project = _project_with_model(options)
     given = {key: vars(options)[key] for key in ("test_command", "limit", "since", "jobs", "fill")}
 
-    def show(request: Request) -> None:
+    def show(request: MiningOptions) -> None:
         with closing(mine(project.settings, project.root, request)) as results:
             _show(mined_lines(results, first_run(project)))
 
     if not options.model:
-        show(Request(**given))
+        show(MiningOptions(**given))
         return 0
     with closing(StandaloneModel(project.cells[0], project.settings)) as model:
-        show(Request(**given, rewrite=model.ask))
+        show(MiningOptions(**given, rewrite=model.ask))
     _show([f"Cost of rewriting the prompts: {dollars(model.cost_usd)}."])
     return 2 if model.models.exhausted else 0
 

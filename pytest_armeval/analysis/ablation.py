@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from pytest_armeval.analysis.contrasts import Contrast, Match
+from pytest_armeval.analysis.contrasts import Contrast, TaskTrials
 from pytest_armeval.analysis.metrics import SCORE, Metric, cost_metric, rule_metrics
 from pytest_armeval.analysis.results import Results
 from pytest_armeval.analysis.verdicts import Finding, Sample, find, sample
@@ -55,7 +55,7 @@ def ablate(results: Results, ablation: Ablation) -> list[PartFindings]:
     ]
 
 
-def _blocks(results: Results) -> dict[str, Match]:
+def _blocks(results: Results) -> dict[str, TaskTrials]:
     """Each block whose two halves are complete, in an order that no shard or worker changes."""
     records, tasks = results.table.records, results.table.tasks
     pairs = (
@@ -64,14 +64,14 @@ def _blocks(results: Results) -> dict[str, Match]:
         if key.arm == HALVES[0]
     )
     return {
-        repr(first.key.block): Match(tasks[first.key.task], [second], [first])
+        repr(first.key.block): TaskTrials(tasks[first.key.task], [second], [first])
         for second, first in pairs
         if second and second.complete and first.complete
     }
 
 
 def _samples(
-    metric: Metric, blocks: Mapping[str, Match], ablation: Ablation, enough: int
+    metric: Metric, blocks: Mapping[str, TaskTrials], ablation: Ablation, enough: int
 ) -> list[Sample]:
     """One for each part; none if the metric differed in too few blocks to show anything."""
     differences = sample(metric, Contrast([blocks])).pairs

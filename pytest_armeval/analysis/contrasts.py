@@ -18,7 +18,7 @@ def is_unknown(trial: Trial) -> bool:
 
 
 @dataclass
-class Match:
+class TaskTrials:
     """One task's trials on the two sides, in one cell. `complete` are those that are compared.
 
     If it is `blocked`, the sides line up block by block, and a trial counts only if its partner
@@ -82,10 +82,10 @@ class Match:
 class Contrast:
     """For each cell, the matches by task. `share` is the part of alpha left by early stopping."""
 
-    cells: Sequence[Mapping[str, Match]]
+    cells: Sequence[Mapping[str, TaskTrials]]
     share: float = 1.0
 
-    def matches(self) -> Iterator[Match]:
+    def matches(self) -> Iterator[TaskTrials]:
         return (match for cell in self.cells for match in cell.values())
 
     def compared(self) -> tuple[list[Trial], list[Trial]]:
@@ -106,7 +106,7 @@ class TrialTable:
         self.tasks = {task.id: task for task in schedule.tasks}
         self.records: dict[TrialKey, Trial] = {}
         # The comparison over all cells shares the cells' matches, and so the values read from them.
-        self._matches: dict[object, Match] = {}
+        self._matches: dict[object, TaskTrials] = {}
 
     def add(self, trial: Trial) -> None:
         self._matches.clear()
@@ -132,7 +132,7 @@ class TrialTable:
         ]
         return Contrast(cells, share)
 
-    def _match(self, pairing: Pairing, cell: str, task: str, blocked: bool) -> Match:
+    def _match(self, pairing: Pairing, cell: str, task: str, blocked: bool) -> TaskTrials:
         sides, same = pairing.sides(cell, task), task in pairing.same
         if (sides, blocked) not in self._matches:
             before, after = map(self.side, sides)
@@ -142,5 +142,5 @@ class TrialTable:
                 before = {repeat: trial for repeat, trial in before.items() if repeat in after}
                 after = {repeat: after[repeat] for repeat in before}
             trials = [*before.values()], [*after.values()]
-            self._matches[sides, blocked] = Match(self.tasks[task], *trials, blocked, same)
+            self._matches[sides, blocked] = TaskTrials(self.tasks[task], *trials, blocked, same)
         return self._matches[sides, blocked]

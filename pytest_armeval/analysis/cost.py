@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Literal
 
-from pytest_armeval.analysis.contrasts import Contrast, Match
+from pytest_armeval.analysis.contrasts import Contrast, TaskTrials
 from pytest_armeval.analysis.metrics import CACHED, TOKENS
 from pytest_armeval.analysis.verdicts import Finding, Sample, sample
 from pytest_armeval.records import Trial
@@ -32,7 +32,7 @@ def withheld(cost: Finding, contrast: Contrast) -> Withheld | None:
 def where_both_passed(cost: Finding, contrast: Contrast) -> Sample:
     """The cost without the trials that may have given up, whose falls could hide a rise."""
 
-    def passed(match: Match) -> Match:
+    def passed(match: TaskTrials) -> TaskTrials:
         old, new = ([t for t in side if t.status == "passed"] for side in match.complete)
         return replace(match, before=old, after=new, blocked=False)
 
@@ -44,7 +44,7 @@ def _keeps_half(part: Sample, whole: Sample) -> bool:
     return part.measured and part.delta / whole.delta >= 0.5
 
 
-def _work_done(match: Match) -> Match:
+def _work_done(match: TaskTrials) -> TaskTrials:
     """The arm's trials that did as much as the baseline's, against those of the baseline's best."""
     old, new = match.complete
     before = [trial for trial in old if trial.status == "passed"] or old

@@ -115,7 +115,7 @@ class EarlyStopping:
         return progress.stop
 
     def _can_stop(self, progress: _Progress) -> bool:
-        from pytest_armeval.analysis.looks import Look
+        from pytest_armeval.analysis.looks import InterimLook
 
         pairing, count = progress.pairing, progress.measured[-1]
         total = len(pairing.differing)
@@ -128,7 +128,7 @@ class EarlyStopping:
             {t: replace(m, before=(), after=()) if m.same else m for t, m in cell.items()}
             for cell in self.table.contrast(pairing, seen).cells
         ]
-        return Look(
+        return InterimLook(
             plan=self._plan,
             pairings=self.pairings,
             pairing=pairing,

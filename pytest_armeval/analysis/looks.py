@@ -15,7 +15,7 @@ from pytest_armeval.stats.sequential import HOPELESS_FROM, is_hopeless
 
 
 @dataclass(frozen=True, kw_only=True)
-class Look:
+class InterimLook:
     """At `pairing`, one of the run's `pairings`.
 
     `contrast` holds the part `done` of its tasks, and `remaining` are the others. `last_share` is

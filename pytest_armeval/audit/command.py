@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from pytest_armeval.audit.logs import Log, open_log
+from pytest_armeval.audit.logs import LogFile, open_log
 from pytest_armeval.audit.sessions import home_folders, logs_under, sessions, top_of
 from pytest_armeval.audit.tally import RuleTally, Tally
 from pytest_armeval.config.load import Loaded
@@ -33,7 +33,7 @@ def audit(project: Loaded, sources: Sequence[str], json_file: str | None) -> lis
             f"found no log or stored run in {empty}; give a session file, or the UTF-8 output of "
             "`claude -p --output-format=stream-json --verbose` or `codex exec --json`"
         )
-    logs = [each for each in found if isinstance(each, Log)]
+    logs = [each for each in found if isinstance(each, LogFile)]
     if not sources:
         everywhere = (log for at in home_folders() for log in logs_under(at, (".jsonl", ".zst")))
         logs = [log for log in everywhere if top_of(log, checkouts)]
@@ -63,7 +63,7 @@ def _checkouts(project: Loaded) -> list[Path]:
     return [top, *((link.parent / link.read_text().strip()).resolve().parent for link in links)]
 
 
-def _find(source: str, root: Path) -> Sequence[Log | RunFolder]:
+def _find(source: str, root: Path) -> Sequence[LogFile | RunFolder]:
     path = Path(source)
     if path.is_dir():
         runs = [RunFolder(file.parent.resolve()) for file in sorted(path.rglob("format.json"))]

@@ -36,7 +36,7 @@ class Origin(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Log:
+class LogFile:
     path: Path
     origin: Origin
 
@@ -55,19 +55,19 @@ class _LoggedStep(Step):
     place: str = ""
 
 
-def open_log(path: Path) -> Log | None:
+def open_log(path: Path) -> LogFile | None:
     """From its first events. None if it is not a log of Claude Code or Codex."""
     found = None
     for _, event in itertools.islice(_events(path, set()), _HEAD_EVENTS):
         if origin := origin_of(event):
             if isinstance(origin.cwd, str):
-                return Log(path, origin)
-            found = found or Log(path, origin)
+                return LogFile(path, origin)
+            found = found or LogFile(path, origin)
     return found
 
 
 def read_session(
-    logs: Sequence[Log], top: str, faults: Mapping[Path, set[str]]
+    logs: Sequence[LogFile], top: str, faults: Mapping[Path, set[str]]
 ) -> list[tuple[Action, str]]:
     """The actions of a log and of its subagents' logs, each with its file and line.
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pytest_armeval.audit.logs import Log, read_session
+from pytest_armeval.audit.logs import LogFile, read_session
 from pytest_armeval.records import Details, Evidence, Rule, Task, Trial
-from pytest_armeval.rules.deciding import Decision, Work, decide
+from pytest_armeval.rules.deciding import AgentWork, RuleResult, decide
 from pytest_armeval.rules.skills import is_trigger
 from pytest_armeval.store import RunFolder
 
@@ -24,7 +24,7 @@ class RuleTally:
     undecided: int = 0
     places: list[str] = field(default_factory=list)
 
-    def add(self, decision: Decision | None, place: str) -> None:
+    def add(self, decision: RuleResult | None, place: str) -> None:
         self.counts[_COUNTS[decision.outcome if decision else "n/a"]] += 1
         self.undecided += not decision
         if decision and decision.outcome == "broken":
@@ -39,10 +39,10 @@ class Tally:
         self.logs = self.trials = 0
         self.faults: defaultdict[Path, set[str]] = defaultdict(set)
 
-    def add_session(self, logs: Sequence[Log], top: str) -> None:
+    def add_session(self, logs: Sequence[LogFile], top: str) -> None:
         self.logs += 1
         steps = read_session(logs, top, self.faults)
-        work = Work([action for action, _ in steps])
+        work = AgentWork([action for action, _ in steps])
         # With no folder in the log, a path outside `top` may be that of another checkout.
         paths = (action.text for action in work.actions if action.kind in ("read", "edit"))
         astray = not logs[0].folder and any(path.startswith("/") for path in paths)
@@ -62,7 +62,7 @@ class Tally:
                 continue
             self.trials += 1
             details = folder.details(key)
-            work = Work(details.actions or (), details.diff)
+            work = AgentWork(details.actions or (), details.diff)
             place = f"{run.plan.run} {key.task} [{key.arm}, {key.cell}, repeat {key.repeat}]"
             for each in self.rules:
                 if each.rule in (*run.schedule.rules, *task.rules):
@@ -71,12 +71,12 @@ class Tally:
                     each.add(_anew(each.rule, task, details, work), place)
 
 
-def _as_stored(rule: Rule, trial: Trial, details: Details) -> Decision | None:
+def _as_stored(rule: Rule, trial: Trial, details: Details) -> RuleResult | None:
     outcome = trial.rules.get(rule.id)
-    return Decision(outcome, details.evidence.get(rule.id, Evidence(""))) if outcome else None
+    return RuleResult(outcome, details.evidence.get(rule.id, Evidence(""))) if outcome else None
 
 
-def _anew(rule: Rule, task: Task, details: Details, work: Work) -> Decision | None:
+def _anew(rule: Rule, task: Task, details: Details, work: AgentWork) -> RuleResult | None:
     if rule.needs_actions and details.actions is None:
         return None
     if rule.needs_workspace and not (task.uses_workspace or details.diff):

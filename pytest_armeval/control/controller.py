@@ -7,7 +7,7 @@ from pytest_armeval.agents.guidance import paragraphs
 from pytest_armeval.arms.parse import Pinner
 from pytest_armeval.control.dispatcher import Dispatcher
 from pytest_armeval.control.meter import Meter, to_judge
-from pytest_armeval.control.preparation import Work, prepare
+from pytest_armeval.control.preparation import PreparedRun, prepare
 from pytest_armeval.control.running import RunningTrials
 from pytest_armeval.errors import UsageError
 from pytest_armeval.models.models import Models
@@ -19,7 +19,7 @@ from pytest_armeval.store import Store
 
 
 @dataclass(frozen=True, kw_only=True)
-class Invocation:
+class PytestOptions:
     """What pytest's own options say. `stop_after` is --maxfail; a `dry` run only collects."""
 
     workers: int
@@ -34,7 +34,7 @@ class Controller:
     `work` is there after collection; `dispatcher` and `trials` too, if trials are to run.
     """
 
-    def __init__(self, builder: ScheduleBuilder, pinner: Pinner, invocation: Invocation) -> None:
+    def __init__(self, builder: ScheduleBuilder, pinner: Pinner, invocation: PytestOptions) -> None:
         self.builder, self.plan, self.invocation = builder, builder.plan, invocation
         self._pinner = pinner
         self.store = Store(builder.workspaces.root)
@@ -45,7 +45,7 @@ class Controller:
             already_charged=self.folder.spend().charged_usd,
             on_spend=self._store_spend,
         )
-        self.work: Work | None = None
+        self.work: PreparedRun | None = None
         self.usage_error: str | None = None
         self.dispatcher: Dispatcher | None = None
         self.trials: RunningTrials | None = None

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from pytest_armeval.analysis.early_stopping import EarlyStopping
 from pytest_armeval.control.delivery import AblationDeliveryCheck, DeliveryCheck
-from pytest_armeval.control.preparation import Work
-from pytest_armeval.control.scheduler import RunState, Skip, Step, decide, mixed_blocks
+from pytest_armeval.control.preparation import PreparedRun
+from pytest_armeval.control.scheduler import NextStep, RunState, Skip, decide, mixed_blocks
 from pytest_armeval.errors import NotRun
 from pytest_armeval.planning.reuse import settled_blocks
 from pytest_armeval.planning.schedule import ScheduleBuilder
@@ -21,7 +21,7 @@ class Dispatcher:
     Any thread may call any method. `bought` counts the complete trials that the run paid for.
     """
 
-    def __init__(self, builder: ScheduleBuilder, work: Work, folder: RunFolder) -> None:
+    def __init__(self, builder: ScheduleBuilder, work: PreparedRun, folder: RunFolder) -> None:
         plan, schedule, stored = builder.plan, work.schedule, work.stored
         self.builder, self.work, self.folder = builder, work, folder
         self._plan, self._stored = plan, stored
@@ -56,11 +56,11 @@ class Dispatcher:
         """Those that are still to be paid for, early stopping aside."""
         return len(self._unpaid)
 
-    def admit(self, key: TrialKey) -> Step:
+    def admit(self, key: TrialKey) -> NextStep:
         """Wait for the scheduler to say RUN, KEEP or JUDGE. Raises NotRun."""
         with self._changed:
-            while (step := decide(key, self._state())) in (Step.WAIT, Step.OUT_OF_MONEY):
-                if step is Step.WAIT:
+            while (step := decide(key, self._state())) in (NextStep.WAIT, NextStep.OUT_OF_MONEY):
+                if step is NextStep.WAIT:
                     self._changed.wait()
                 else:
                     self.stop_for_budget()
@@ -70,7 +70,7 @@ class Dispatcher:
                 self._refused.add(key)
                 raise NotRun(step.reason)
             self._refused.discard(key)
-            if step is not Step.KEEP:
+            if step is not NextStep.KEEP:
                 self._running.add(key)
             elif key not in self.results:
                 self._keep(self._stored[key].trial)

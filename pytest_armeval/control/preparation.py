@@ -26,7 +26,7 @@ from pytest_armeval.text import some
 
 
 @dataclass(frozen=True)
-class Work:
+class PreparedRun:
     """What a run has to do. `queue` has the trials that get a pytest item, in their order.
 
     `needless` trials have their reason, and the others are in `blocks`. It is `begun` if trials
@@ -45,7 +45,7 @@ class Work:
 
 def prepare(
     builder: ScheduleBuilder, models: Models, folder: RunFolder, collected: Collected, dry: bool
-) -> Work:
+) -> PreparedRun:
     """Raises UsageError. A `dry` run only collects."""
     plan, settings = builder.plan, builder.plan.settings
     schedule = builder.schedule(collected, folder.schedule() if settings.resume else None)
@@ -55,9 +55,9 @@ def prepare(
             builder.workspaces.sandbox().require("--armeval-check")
         for endpoint in schedule.judges:
             models.check(endpoint)
-        return Work(schedule)
+        return PreparedRun(schedule)
     if dry or not schedule.trials:
-        return Work(schedule, schedule.trials)
+        return PreparedRun(schedule, schedule.trials)
 
     needless = needless_keys(plan, schedule)
     blocks = needed_blocks(schedule, needless)
@@ -90,4 +90,6 @@ def prepare(
         (key for key in schedule.trials if key in selected),
         key=lambda key: (ranks[key.block], start_order(key, stored)),
     )
-    return Work(schedule, tuple(queue), needless, blocks, ranks, prints, stored, not settings.plan)
+    return PreparedRun(
+        schedule, tuple(queue), needless, blocks, ranks, prints, stored, not settings.plan
+    )

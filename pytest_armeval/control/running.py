@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from pytest_armeval.arms.parse import Pinner
 from pytest_armeval.control.dispatcher import Dispatcher
 from pytest_armeval.control.meter import Meter
-from pytest_armeval.control.scheduler import Step
+from pytest_armeval.control.scheduler import NextStep
 from pytest_armeval.errors import NotRun
 from pytest_armeval.models.models import Models
 from pytest_armeval.protocol import Admission
 from pytest_armeval.records import Details, Trial, TrialKey, map_text
-from pytest_armeval.workspace.factory import Once
+from pytest_armeval.workspace.factory import Lazy
 
 if TYPE_CHECKING:
     from pytest_armeval.models.gateway import Gateway
@@ -37,7 +37,7 @@ class RunningTrials:
         self._builder, self._work = dispatcher.builder, dispatcher.work
         self._dispatcher, self._models, self._pinner = dispatcher, models, pinner
         self._plan, self._tasks = self._builder.plan, {t.id: t for t in self._work.schedule.tasks}
-        self._gateway = Once(self._open_gateway)
+        self._gateway = Lazy(self._open_gateway)
         self._meters: dict[TrialKey, Meter] = {}
         self._workers: dict[TrialKey, str] = {}
         self._gone: set[str] = set()
@@ -52,7 +52,7 @@ class RunningTrials:
             # xdist may hand it out again, but it could kill each new worker too, at a price.
             return Admission(self._dispatcher.results[key])
         step = self._dispatcher.admit(key)
-        if step is Step.KEEP:
+        if step is NextStep.KEEP:
             self.finished.append(self._work.stored[key].trial)
             return Admission(self._work.stored[key].trial)
         self._workers[key] = worker
@@ -60,7 +60,7 @@ class RunningTrials:
         if worker in self._gone:
             # It died while it waited here, and others would wait for this trial for ever.
             self.worker_left(worker)
-        if step is Step.RUN:
+        if step is NextStep.RUN:
             return Admission()
         self._replayed.add(key)
         return Admission(self._work.stored[key].trial, self._dispatcher.folder.details(key))

@@ -8,7 +8,7 @@ from pytest_armeval.planning.reuse import StoredTrial
 from pytest_armeval.records import Block, Trial, TrialKey
 
 
-class Step(Enum):
+class NextStep(Enum):
     RUN = auto()
     KEEP = auto()  # its stored result stands
     JUDGE = auto()  # its stored answers stand, and are judged again
@@ -40,15 +40,18 @@ class RunState:
     stopped: str | None = None
 
 
-def decide(key: TrialKey, state: RunState) -> Step | Skip:
+def decide(key: TrialKey, state: RunState) -> NextStep | Skip:
     step = _from_store(key, state)
-    if step is Step.KEEP:
+    if step is NextStep.KEEP:
         return step
     if reason := state.left_out(key) or state.stopped:
         return Skip(reason)
     # A trial starts only if the budget will probably see it and those under way through.
-    if step is not Step.WAIT and (len(state.running) + 1) * state.cost_per_trial > state.money_left:
-        return Step.WAIT if state.running else Step.OUT_OF_MONEY
+    if (
+        step is not NextStep.WAIT
+        and (len(state.running) + 1) * state.cost_per_trial > state.money_left
+    ):
+        return NextStep.WAIT if state.running else NextStep.OUT_OF_MONEY
     return step
 
 
@@ -74,19 +77,19 @@ def mixed_blocks(state: RunState) -> set[Block]:
     return mixed
 
 
-def _from_store(key: TrialKey, state: RunState) -> Step:
+def _from_store(key: TrialKey, state: RunState) -> NextStep:
     stored = state.stored.get(key)
     if not stored:
-        return Step.RUN
+        return NextStep.RUN
     for other in state.blocks[key.block]:
         before = start_order(other, state.stored) < start_order(key, state.stored)
         to_come = other in state.queued and not state.stopped and not state.left_out(other)
         if before and (to_come or other in state.running):
-            return Step.WAIT
+            return NextStep.WAIT
     models, judges = _other_versions(stored.trial, state)
     if stored.complete and not models and not judges:
-        return Step.KEEP
-    return Step.JUDGE if stored.replayable and not models else Step.RUN
+        return NextStep.KEEP
+    return NextStep.JUDGE if stored.replayable and not models else NextStep.RUN
 
 
 def _other_versions(trial: Trial, state: RunState) -> tuple[bool, bool]:

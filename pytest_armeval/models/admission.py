@@ -31,7 +31,7 @@ class _Waiter:
     admitted: asyncio.Future[None]
 
 
-class Admission:
+class CallQueue:
     """Lives on the loop. `exhausted` is set once the budget has turned a call away.
 
     A call takes its place and its money in one step, so it never holds one without the other.

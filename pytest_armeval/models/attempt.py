@@ -11,7 +11,7 @@ from pytest_armeval.errors import LimitReached, TrialError
 from pytest_armeval.models.budget import Budget, Reservation
 from pytest_armeval.models.failures import CUT, SILENT, UNUSABLE, ProviderError
 from pytest_armeval.models.prices import Tokens, stated_cost, tariff_of
-from pytest_armeval.models.reading import Reading, Stop
+from pytest_armeval.models.reading import Reading, StopReason
 from pytest_armeval.models.request import Request
 from pytest_armeval.records import Endpoint, Usage
 from pytest_armeval.text import strings_in
@@ -88,13 +88,13 @@ class Attempt:
             trial.translated |= request.translate
         if stop and not request.aside:
             trial.cut_off += 1
-            if stop is Stop.REFUSAL or not (self.reading.has_text or self.reading.tool_calls):
+            if stop is StopReason.REFUSAL or not (self.reading.has_text or self.reading.tool_calls):
                 reason = source.reason if source.stop else self.reading.reason
-                empty = "" if stop is Stop.REFUSAL else " before any text"
+                empty = "" if stop is StopReason.REFUSAL else " before any text"
                 raise LimitReached(f"the model's reply {stop.value}{empty} ({reason})")
 
     @property
-    def stop(self) -> Stop | None:
+    def stop(self) -> StopReason | None:
         return self._source.stop or self.reading.stop
 
     @property

@@ -13,7 +13,7 @@ from enum import Enum
 UNREACHABLE, UNUSABLE, CUT, SILENT, ADAPTED = range(5)
 
 
-class Cause(Enum):
+class ErrorKind(Enum):
     """Each value is what the user should do about it."""
 
     PASSING = "try again later, or lower the concurrency"
@@ -100,28 +100,28 @@ class ProviderError(Exception):
         return f"{how}: {' '.join(said.split())}"
 
     @property
-    def cause(self) -> Cause:
+    def cause(self) -> ErrorKind:
         status, text = self.status, self.message[:4000]
         if status == UNREACHABLE:
-            return Cause.UNREACHABLE
+            return ErrorKind.UNREACHABLE
         if status in (CUT, SILENT, ADAPTED):
-            return Cause.PASSING
+            return ErrorKind.PASSING
         if status == 400 and _FILTER.search(text):
-            return Cause.FILTER
+            return ErrorKind.FILTER
         if status != 429 and _CONTEXT.search(text):
-            return Cause.CONTEXT
+            return ErrorKind.CONTEXT
         spent = _SPENT.search(text) and ("RESOURCE_EXHAUSTED" not in text or "PerDay" in text)
         if status == 402 or (status < 500 and (spent or _QUOTA.search(text))):
-            return Cause.QUOTA
+            return ErrorKind.QUOTA
         if status in (408, 409, 429) or status >= 500:
-            return Cause.PASSING
+            return ErrorKind.PASSING
         if status == 401 or _KEY.search(text):
-            return Cause.KEY
+            return ErrorKind.KEY
         if status in (404, 405) or _MODEL.search(text):
-            return Cause.MODEL
+            return ErrorKind.MODEL
         if status == 403:
-            return Cause.KEY
-        return Cause.SETTING if _SETTING.search(text) else Cause.REQUEST
+            return ErrorKind.KEY
+        return ErrorKind.SETTING if _SETTING.search(text) else ErrorKind.REQUEST
 
 
 @dataclass(eq=False)

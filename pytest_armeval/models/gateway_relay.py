@@ -12,7 +12,7 @@ from aiohttp import web
 
 from pytest_armeval.errors import ArmevalError, LimitReached, TrialError
 from pytest_armeval.models.catalog import without_options
-from pytest_armeval.models.failures import Cause, HandedBack, ProviderError
+from pytest_armeval.models.failures import ErrorKind, HandedBack, ProviderError
 from pytest_armeval.models.gateway_mcp import CallTool
 from pytest_armeval.models.models import Models
 from pytest_armeval.models.reading import Reading
@@ -189,7 +189,7 @@ class Relay:
         self._setbacks += 1
         if self._setbacks >= SETBACKS:
             said = " ".join(self._models.scrub(error.message).split())[:300]
-            kind = LimitReached if error.cause is Cause.CONTEXT else TrialError
+            kind = LimitReached if error.cause is ErrorKind.CONTEXT else TrialError
             raise kind(f"{self._endpoint.model} failed {SETBACKS} times in a row: {said}")
 
     def _shown(self, error: ProviderError) -> web.Response:

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 
 from pytest_armeval.errors import LimitReached, TrialError, UsageError
 from pytest_armeval.models import chat, loop
-from pytest_armeval.models.admission import Admission
+from pytest_armeval.models.admission import CallQueue
 from pytest_armeval.models.attempt import Attempt, Listener
 from pytest_armeval.models.budget import Budget, Reservation
 from pytest_armeval.models.catalog import LOCAL
-from pytest_armeval.models.failures import ADAPTED, Cause, HandedBack, ProviderError
+from pytest_armeval.models.failures import ADAPTED, ErrorKind, HandedBack, ProviderError
 from pytest_armeval.models.prices import tariff_of
-from pytest_armeval.models.reading import Stop
+from pytest_armeval.models.reading import StopReason
 from pytest_armeval.models.request import Request, ServerFeatures
 from pytest_armeval.models.retries import Retries
 from pytest_armeval.models.routes import PROVIDERS, Route, find_route
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 _SECRET_VARIABLE = re.compile(r"(_API_KEY|_TOKEN|_ACCESS_KEY|_CLIENT_SECRET|_TOKEN_BEDROCK)$")
 # Shorter values are placeholders such as "dummy", and removing them would damage answers.
 _SHORTEST_KEY = 8
-_ABOUT_THE_REQUEST = (Cause.CONTEXT, Cause.REQUEST, Cause.SETTING)
+_ABOUT_THE_REQUEST = (ErrorKind.CONTEXT, ErrorKind.REQUEST, ErrorKind.SETTING)
 
 
 class Models:
@@ -51,7 +51,7 @@ class Models:
         on_spend: Callable[[Spend], None] = lambda _: None,
     ) -> None:
         self._budget = Budget(budget, already_charged, concurrency, on_spend)
-        self._admission = Admission(self._budget)
+        self._admission = CallQueue(self._budget)
         self._retries = Retries(self._admission, self.scrub)
         self._translator = Translator()
         self._keys: dict[str, str] = {}
@@ -150,7 +150,7 @@ class Models:
             except ProviderError as error:
                 raise self._explained(error, attempt, call) from None
             self._features.accepted(sent)
-            if call.cap and attempt.stop is Stop.LENGTH:
+            if call.cap and attempt.stop is StopReason.LENGTH:
                 raise _without_cap(call)
             return attempt
 
@@ -213,7 +213,7 @@ class Models:
             return _without_cap(call)
         if not attempt.shown and self._features.refused(sent, error):
             return ProviderError(ADAPTED, error.message, retry_after=0)
-        if error.cause is Cause.KEY and sent.route.keyless:
+        if error.cause is ErrorKind.KEY and sent.route.keyless:
             setting = "judge_api_key_env" if sent.judging else "api_key_env"
             error.advice = f"no key was sent: name its variable with {setting}"
         return HandedBack(error) if sent.from_program and _is_for_program(error, attempt) else error
@@ -234,6 +234,6 @@ def _without_cap(call: Reservation) -> ProviderError:
 
 def _is_for_program(error: ProviderError, attempt: Attempt) -> bool:
     """It may compact its context or drop an option. Once it has had a byte, only it can retry."""
-    if error.cause is Cause.PASSING:
+    if error.cause is ErrorKind.PASSING:
         return attempt.shown
     return error.status >= 400 and (error.cause in _ABOUT_THE_REQUEST or attempt.request.aside)

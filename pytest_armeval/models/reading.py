@@ -11,7 +11,7 @@ from pytest_armeval.models.prices import CHARACTERS_PER_TOKEN, Tokens, steps_of
 from pytest_armeval.records import ToolCall
 
 
-class Stop(Enum):
+class StopReason(Enum):
     """Why a reply ended early."""
 
     LENGTH = "reached its token limit"
@@ -21,9 +21,9 @@ class Stop(Enum):
 
 # Each protocol's stop reasons, in lower case.
 _STOPS = {
-    Stop.LENGTH: "length|model_length|max_(output_)?tokens|model_context_window_exceeded",
-    Stop.FILTER: "content_filter|sensitive|recitation|language",
-    Stop.REFUSAL: "refusal|(image_)?safety|blocklist|prohibited_content|spii|model_armor",
+    StopReason.LENGTH: "length|model_length|max_(output_)?tokens|model_context_window_exceeded",
+    StopReason.FILTER: "content_filter|sensitive|recitation|language",
+    StopReason.REFUSAL: "refusal|(image_)?safety|blocklist|prohibited_content|spii|model_armor",
 }
 _BREAKDOWNS = r"(network_)?error|abort|insufficient_system_resource|(malformed|unexpected)_.*|other"
 
@@ -40,7 +40,7 @@ class Reading:
         self.whole: dict[str, Any] = {}
         self.events = 0
         self.streamed = self.started = self.finished = self.has_text = False
-        self.stop: Stop | None = None
+        self.stop: StopReason | None = None
         self.reason = ""
         self.error: ProviderError | None = None
         self._characters = 0
@@ -92,7 +92,7 @@ class Reading:
             case {"candidates": [dict(candidate), *_]}:
                 self._gemini(candidate)
             case {"promptFeedback": {"blockReason": str(reason)}}:
-                self.stop, self.reason, self.finished = Stop.REFUSAL, reason, True
+                self.stop, self.reason, self.finished = StopReason.REFUSAL, reason, True
             case {"type": str(kind)} if kind.startswith("response."):
                 self._responses(event)
             case {"object": "response"}:
@@ -106,7 +106,7 @@ class Reading:
             self._write(text_of(message.get("content")))
             self._write(message.get("reasoning_content") or message.get("reasoning"), shown=False)
             if message.get("refusal"):
-                self.stop, self.reason = Stop.REFUSAL, "refusal"
+                self.stop, self.reason = StopReason.REFUSAL, "refusal"
             for place, call in enumerate(_objects(message.get("tool_calls"))):
                 if isinstance(function := call.get("function"), dict):
                     key = place if whole else str(call.get("index", call.get("id")))
@@ -171,7 +171,7 @@ class Reading:
             if not self.has_text:
                 self._write(text_of(item.get("content")))
             if any(part.get("type") == "refusal" for part in _objects(item.get("content"))):
-                self.stop, self.reason = Stop.REFUSAL, "refusal"
+                self.stop, self.reason = StopReason.REFUSAL, "refusal"
         elif (id := item.get("call_id")) and str(id) not in self._calls:
             arguments = item.get("arguments") or item.get("action") or {"input": item.get("input")}
             self._call(str(id), id, item.get("name") or item.get("type"), arguments)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from pytest_armeval.models.failures import Cause, ProviderError
+from pytest_armeval.models.failures import ErrorKind, ProviderError
 from pytest_armeval.models.prices import CHARACTERS_PER_TOKEN
 from pytest_armeval.models.routes import Route
 from pytest_armeval.records import Endpoint, Wire
@@ -107,7 +107,10 @@ def _is_about(error: ProviderError, name: str) -> bool:
     no_such_path = error.status in (404, 405, 501)
     if name == _RESPONSES:
         return no_such_path
-    rejected, named = error.cause in (Cause.SETTING, Cause.REQUEST), name in error.message.lower()
+    rejected, named = (
+        error.cause in (ErrorKind.SETTING, ErrorKind.REQUEST),
+        name in error.message.lower(),
+    )
     if name == _SCHEMA:
         # Servers have many words, and statuses, for a schema that they do not take.
         return named or rejected or no_such_path or error.status == 500

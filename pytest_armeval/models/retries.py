@@ -9,9 +9,9 @@ from itertools import count
 from typing import NoReturn, TypeVar
 
 from pytest_armeval.errors import LimitReached, NotRun, TrialError
-from pytest_armeval.models.admission import Admission, CallGroup
+from pytest_armeval.models.admission import CallGroup, CallQueue
 from pytest_armeval.models.budget import Reservation
-from pytest_armeval.models.failures import CUT, Cause, HandedBack, ProviderError
+from pytest_armeval.models.failures import CUT, ErrorKind, HandedBack, ProviderError
 from pytest_armeval.records import Endpoint
 
 T = TypeVar("T")
@@ -32,7 +32,7 @@ LOSSES = 20
 class Retries:
     """Lives on the loop. `stopped` and `broken` may be read from any thread."""
 
-    def __init__(self, admission: Admission, scrub: Callable[[str], str]) -> None:
+    def __init__(self, admission: CallQueue, scrub: Callable[[str], str]) -> None:
         self.stopped: str | None = None
         self.broken: str | None = None
         self._admission, self._scrub = admission, scrub
@@ -144,16 +144,18 @@ class Retries:
         # Scrubbed before it is cut, as half a key would not be found.
         said = self._scrub(error.summary)[:300].rstrip(".")
         message = f"{endpoint.model} {said}; {error.advice or cause.value}"
-        if cause in (Cause.CONTEXT, Cause.FILTER):
+        if cause in (ErrorKind.CONTEXT, ErrorKind.FILTER):
             raise LimitReached(message) from None
         # From a model that has answered before, a 400 or a 403 may be about this request alone.
         doubtful = error.status not in (401, 404)
-        if cause in (Cause.KEY, Cause.MODEL, Cause.SETTING) and not (doubtful and group.answers):
+        if cause in (ErrorKind.KEY, ErrorKind.MODEL, ErrorKind.SETTING) and not (
+            doubtful and group.answers
+        ):
             self._break_run(message)
-        absent = (cause is Cause.UNREACHABLE and not alive) or (
+        absent = (cause is ErrorKind.UNREACHABLE and not alive) or (
             error.status == CUT and not group.answers
         )
-        if cause is Cause.QUOTA or absent:
+        if cause is ErrorKind.QUOTA or absent:
             self._break_run(message)
         self._lose(group, message)
 
@@ -181,8 +183,8 @@ def _expire(scopes: set[asyncio.Timeout]) -> None:
 
 def _attempts(error: ProviderError, group: CallGroup, alive: bool) -> int:
     """`alive`: the group has had another answer since this call began."""
-    if error.cause is Cause.UNREACHABLE:
+    if error.cause is ErrorKind.UNREACHABLE:
         return ATTEMPTS if group.answers else FIRST_CONNECTIONS
-    if error.cause is Cause.PASSING:
+    if error.cause is ErrorKind.PASSING:
         return THROTTLED_ATTEMPTS if alive and error.status == 429 else ATTEMPTS
     return 1

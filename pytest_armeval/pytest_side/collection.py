@@ -13,7 +13,7 @@ from pytest_armeval.errors import UsageError
 from pytest_armeval.protocol import Collected
 from pytest_armeval.pytest_side.functions import TestTasks, code_digest, read_marker
 from pytest_armeval.pytest_side.items import (
-    ENTRY,
+    ITEM_INFO,
     Body,
     DataItem,
     ItemInfo,
@@ -33,7 +33,7 @@ from pytest_armeval.trial.bodies import ask, solve
 from pytest_armeval.trial.context import Worker, WorkerContext
 
 
-class Collection:
+class TaskCollector:
     """In a serial run and in each worker. `context` is there once collection has ended."""
 
     context: WorkerContext
@@ -102,7 +102,7 @@ class Collection:
             if self._usage_error:
                 raise self._usage_error
             if session.testsfailed and not config.option.continue_on_collection_errors:
-                items[:] = [item for item in items if ENTRY not in item.stash]
+                items[:] = [item for item in items if ITEM_INFO not in item.stash]
             kept = self._schedule(config, items)
         except UsageError as error:
             self._worker.controller.refuse(str(error))
@@ -133,8 +133,10 @@ class Collection:
     def _schedule(self, config: pytest.Config, items: list[pytest.Item]) -> list[pytest.Item]:
         settings = self._plan.settings
         if settings.check:
-            items = [item for item in items if ENTRY in item.stash and item.stash[ENTRY].check]
-        entries = {item: item.stash[ENTRY] for item in items if ENTRY in item.stash}
+            items = [
+                item for item in items if ITEM_INFO in item.stash and item.stash[ITEM_INFO].check
+            ]
+        entries = {item: item.stash[ITEM_INFO] for item in items if ITEM_INFO in item.stash}
         trials = {entry.key: item for item, entry in entries.items() if entry.key}
         selected = {entry.task.id: entry.task for entry in entries.values()}
         collected = Collected(
@@ -155,7 +157,7 @@ class Collection:
         return others + [trials[key] for key in assignment.trials if key in trials]
 
     def _enter(self, item: pytest.Item, entry: ItemInfo) -> pytest.Item:
-        item.stash[ENTRY] = entry
+        item.stash[ITEM_INFO] = entry
         self._tasks.setdefault(entry.task.id, entry.task)
         if entry.key:
             first = self._keys.setdefault(entry.key, item.nodeid)

@@ -12,7 +12,7 @@ import pytest
 
 from pytest_armeval.control.controller import Controller
 from pytest_armeval.errors import UsageError
-from pytest_armeval.pytest_side.outcomes import Outcomes
+from pytest_armeval.pytest_side.outcomes import TrialRunner
 from pytest_armeval.pytest_side.progress import Progress
 from pytest_armeval.records import Run
 from pytest_armeval.report.ablation import propose
@@ -30,10 +30,10 @@ _ONLY_LAST_FAILED = (
 )
 
 
-class Conclusion:
+class SessionEnd:
     """The plugin that stops the trials when pytest ends, reports them, and sets the exit code."""
 
-    def __init__(self, config: pytest.Config, controller: Controller, outcomes: Outcomes | None):
+    def __init__(self, config: pytest.Config, controller: Controller, outcomes: TrialRunner | None):
         self._config, self._controller, self._outcomes = config, controller, outcomes
         self._progress = Progress(config, controller)
         config.pluginmanager.register(self._progress, "armeval-progress")

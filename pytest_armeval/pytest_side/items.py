@@ -48,7 +48,7 @@ class ItemInfo:
     check: Callable[[WorkerContext], str | None] | None = None
 
 
-ENTRY = pytest.StashKey[ItemInfo]()
+ITEM_INFO = pytest.StashKey[ItemInfo]()
 
 
 def trial_params(plan: Plan, repeats: int | None) -> list[TrialParams]:
@@ -81,7 +81,7 @@ class DataItem(pytest.Item):
     """An item with no code of the user's, and so with no traceback to show."""
 
     def runtest(self) -> None:
-        """The Outcomes plugin runs its `body` or its `check`."""
+        """The TrialRunner plugin runs its `body` or its `check`."""
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         if isinstance(excinfo.value, ArmevalError | pytest.fail.Exception):

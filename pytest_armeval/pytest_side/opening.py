@@ -11,7 +11,7 @@ import pytest
 from pytest_armeval.arms.kind import Context
 from pytest_armeval.arms.parse import Pinner
 from pytest_armeval.config.load import load
-from pytest_armeval.control.controller import Controller, Invocation
+from pytest_armeval.control.controller import Controller, PytestOptions
 from pytest_armeval.errors import UsageError
 from pytest_armeval.launch import refuse_harbor
 from pytest_armeval.planning.pin import make_plan, repeatable_flags, resumed_plan
@@ -81,7 +81,7 @@ def open_run(
             config.args += map(str, suites)
             plan = replace(plan, args=(*args, *(os.path.relpath(s, loaded.root) for s in suites)))
 
-    invocation = Invocation(
+    invocation = PytestOptions(
         workers=workers,
         concurrency=settings.concurrency or max(DEFAULT_CONCURRENCY, workers),
         stop_after=config.option.maxfail or 0,

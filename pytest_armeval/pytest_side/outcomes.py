@@ -9,9 +9,9 @@ import pytest
 
 from pytest_armeval.errors import ArmevalError, NotRun
 from pytest_armeval.pytest_side import private
-from pytest_armeval.pytest_side.collection import Collection
+from pytest_armeval.pytest_side.collection import TaskCollector
 from pytest_armeval.pytest_side.fixtures import TRIAL
-from pytest_armeval.pytest_side.items import ENTRY, ItemInfo
+from pytest_armeval.pytest_side.items import ITEM_INFO, ItemInfo
 from pytest_armeval.pytest_side.signals import deadline
 from pytest_armeval.records import Status, Trial
 from pytest_armeval.text import one_line, plain
@@ -21,21 +21,21 @@ from pytest_armeval.trial.trial import ActiveTrial, status_of
 _RESULT = pytest.StashKey[Trial]()
 
 
-class Outcomes:
+class TrialRunner:
     """The plugin that runs each trial, in a serial run and in each worker.
 
     Reports of trials get the attribute `armeval_status`.
     `concurrency` is 0 in a worker, which does not know its next items and so cannot run ahead.
     """
 
-    def __init__(self, collection: Collection, concurrency: int) -> None:
+    def __init__(self, collection: TaskCollector, concurrency: int) -> None:
         self._collection, self._concurrency = collection, concurrency
         self._prefetcher = QuestionPrefetcher({}, {})
         self._in_body = False
         self._open: set[ActiveTrial] = set()
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        trials = [item for item in session.items if ENTRY in item.stash]
+        trials = [item for item in session.items if ITEM_INFO in item.stash]
         if session.config.pluginmanager.has_plugin("timeout"):
             # A trial has a clock of its own, which stops while it waits for the model's queue.
             for item in trials:
@@ -44,7 +44,7 @@ class Outcomes:
         jobs = {
             entry.key: partial(self._perform, entry)
             for item in trials
-            if (entry := item.stash[ENTRY]).key and entry.task.kind == "question"
+            if (entry := item.stash[ITEM_INFO]).key and entry.task.kind == "question"
             if not _may_be_skipped(item)
         }
         if jobs and self._concurrency:
@@ -54,7 +54,7 @@ class Outcomes:
             self._prefetcher = QuestionPrefetcher(jobs, threads)
 
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        entry = item.stash.get(ENTRY, None)
+        entry = item.stash.get(ITEM_INFO, None)
         if not entry or not entry.key:
             return
         # Another plugin reruns it. Only an error gets a second try: a failure is a measurement.
@@ -72,7 +72,7 @@ class Outcomes:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
-        entry = item.stash.get(ENTRY, None)
+        entry = item.stash.get(ITEM_INFO, None)
         with ExitStack() as during:
             if entry and entry.key and entry.body:
                 item.stash[_RESULT] = self._prefetcher.take(entry.key) or self._perform(entry)
@@ -92,7 +92,7 @@ class Outcomes:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        entry = item.stash.get(ENTRY, None)
+        entry = item.stash.get(ITEM_INFO, None)
         if not entry or not entry.key:
             return report
         expected = hasattr(report, "wasxfail") and report.skipped

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from pytest_armeval.config.settings import Cell
 from pytest_armeval.control.controller import Controller
-from pytest_armeval.control.preparation import Work
+from pytest_armeval.control.preparation import PreparedRun
 from pytest_armeval.errors import UsageError
 from pytest_armeval.models.prices import tariff_of
 from pytest_armeval.planning.rules import judge_rules
@@ -26,7 +26,7 @@ _AGENT = ((20_000, 1_000, 30), (500_000, 15_000, 600))
 _JUDGE = ((600, 100, 0), (4_000, 600, 0))
 
 
-def preview_lines(controller: Controller, work: Work) -> list[str]:
+def preview_lines(controller: Controller, work: PreparedRun) -> list[str]:
     plan, schedule = controller.plan, work.schedule
     lines = plan_lines(plan, schedule) if plan.ablation else []
     for arm in () if plan.ablation else plan.arms:

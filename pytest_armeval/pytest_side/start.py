@@ -13,8 +13,8 @@ from pytest_armeval.planning.pin import relocated
 from pytest_armeval.planning.registry import BuiltIns, Registry
 from pytest_armeval.protocol import WorkerInput
 from pytest_armeval.pytest_side import private
-from pytest_armeval.pytest_side.collection import Collection
-from pytest_armeval.pytest_side.outcomes import Outcomes
+from pytest_armeval.pytest_side.collection import TaskCollector
+from pytest_armeval.pytest_side.outcomes import TrialRunner
 from pytest_armeval.pytest_side.signals import sigterm_interrupts
 from pytest_armeval.records import loads
 from pytest_armeval.trial.context import Worker
@@ -39,7 +39,7 @@ def start(config: pytest.Config, flags: Mapping[str, object]) -> None:
 def _start_controller(
     config: pytest.Config, flags: Mapping[str, object], cleanup: ExitStack
 ) -> None:
-    from pytest_armeval.pytest_side.conclusion import Conclusion
+    from pytest_armeval.pytest_side.conclusion import SessionEnd
     from pytest_armeval.pytest_side.opening import open_run
 
     workers = private.worker_count(config)
@@ -56,7 +56,7 @@ def _start_controller(
         builder = controller.builder
         worker = Worker("", builder.plan, builder.workspaces, builder.registry, controller)
         outcomes = _run_trials(config, worker, controller.invocation.concurrency)
-    config.pluginmanager.register(Conclusion(config, controller, outcomes), "armeval-conclusion")
+    config.pluginmanager.register(SessionEnd(config, controller, outcomes), "armeval-conclusion")
 
 
 def _start_worker(config: pytest.Config, workerinput: dict[str, Any], cleanup: ExitStack) -> None:
@@ -73,9 +73,9 @@ def _start_worker(config: pytest.Config, workerinput: dict[str, Any], cleanup: E
     _run_trials(config, worker, concurrency=0)
 
 
-def _run_trials(config: pytest.Config, worker: Worker, concurrency: int) -> Outcomes:
-    collection = Collection(worker)
-    outcomes = Outcomes(collection, concurrency)
+def _run_trials(config: pytest.Config, worker: Worker, concurrency: int) -> TrialRunner:
+    collection = TaskCollector(worker)
+    outcomes = TrialRunner(collection, concurrency)
     config.pluginmanager.register(collection, "armeval-collection")
     config.pluginmanager.register(outcomes, "armeval-outcomes")
     return outcomes

@@ -14,7 +14,7 @@ Table = list[list[str]]
 
 
 @dataclass(frozen=True)
-class Section:
+class CellTables:
     """One cell. `rules` and `breakdown` have a column for each arm, and may be only a heading."""
 
     cell: str
@@ -25,7 +25,7 @@ class Section:
     comparisons: list[Comparison]
 
 
-def sections(report: Report) -> list[Section]:
+def sections(report: Report) -> list[CellTables]:
     names = report.labels
     found = []
     for cell in report.cells:
@@ -34,7 +34,7 @@ def sections(report: Report) -> list[Section]:
         if summaries:
             arms, rules = _arms(summaries, comparisons, names), _rules(summaries, names)
             about, breakdown = _about(cell, bool(comparisons)), _breakdown(summaries, names)
-            found.append(Section(cell.name, about, arms, rules, breakdown, comparisons))
+            found.append(CellTables(cell.name, about, arms, rules, breakdown, comparisons))
     return found
 
 

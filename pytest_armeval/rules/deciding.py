@@ -29,7 +29,7 @@ _NOT_DONE = {
 
 
 @dataclass(frozen=True)
-class Match:
+class Hit:
     """It is not `certain` if it is a line that could not be parsed, and may hold the command."""
 
     evidence: Evidence
@@ -38,7 +38,7 @@ class Match:
 
 
 @dataclass(frozen=True)
-class Work:
+class AgentWork:
     """What an agent did, and the diff that it left."""
 
     actions: Sequence[Action] = ()
@@ -48,7 +48,7 @@ class Work:
     def added(self) -> list[tuple[str, int, str]]:
         return list(added_lines(self.diff))
 
-    def matches(self, matcher: Matcher) -> list[Match]:
+    def matches(self, matcher: Matcher) -> list[Hit]:
         """In order, up to the first that is certain."""
         found = []
         for match in _FINDERS[matcher.kind](matcher, self):
@@ -62,28 +62,32 @@ def evidence(text: str, action: int | None = None) -> Evidence:
     return Evidence(one_line(text, LONGEST_EVIDENCE), action)
 
 
-def _ran(matcher: Matcher, work: Work) -> Iterator[Match]:
+def _ran(matcher: Matcher, work: AgentWork) -> Iterator[Hit]:
     patterns = [_pattern(value) for value in matcher.values]
     for index, action in enumerate(work.actions):
         if action.kind != "command" or not any(each.could_match(action.text) for each in patterns):
             continue
         if (commands := shell.commands(action.text)) is None:
             doubt = evidence(f"cannot be parsed: {action.text}", index)
-            yield Match(doubt, (index, 0), certain=False)
+            yield Hit(doubt, (index, 0), certain=False)
         for place, words in enumerate(commands or ()):
             if any(each.matches(words) for each in patterns):
                 whole = len(action.text) <= LONGEST_EVIDENCE
                 shown = action.text if whole else " ".join(words)
-                yield Match(evidence(f"ran {shown}", index), (index, place))
+                yield Hit(evidence(f"ran {shown}", index), (index, place))
 
 
 def _acted(
-    kind: str, verb: str, fits: Callable[[Sequence[str], str], bool], matcher: Matcher, work: Work
-) -> Iterator[Match]:
+    kind: str,
+    verb: str,
+    fits: Callable[[Sequence[str], str], bool],
+    matcher: Matcher,
+    work: AgentWork,
+) -> Iterator[Hit]:
     for index, action in enumerate(work.actions):
         unopened = kind == "skill" and action.ok is False
         if action.kind == kind and not unopened and fits(matcher.values, action.text):
-            yield Match(evidence(f"{verb} {action.text}", index), _position(work.actions, index))
+            yield Hit(evidence(f"{verb} {action.text}", index), _position(work.actions, index))
 
 
 def _position(actions: Sequence[Action], index: int) -> Position:
@@ -118,20 +122,20 @@ def _is_named(values: Sequence[str], name: str) -> bool:
     return any(fnmatch.fnmatchcase(each, value) for value in values for each in spellings)
 
 
-def _changed(matcher: Matcher, work: Work) -> Iterator[Match]:
+def _changed(matcher: Matcher, work: AgentWork) -> Iterator[Hit]:
     for path in filter(globs.matcher(matcher.values), changed_paths(work.diff)):
-        yield Match(evidence(f"changed {path}"))
+        yield Hit(evidence(f"changed {path}"))
 
 
-def _added(matcher: Matcher, work: Work) -> Iterator[Match]:
+def _added(matcher: Matcher, work: AgentWork) -> Iterator[Hit]:
     covered = globs.matcher(matcher.paths or ["*"])
     lines = [line for line in work.added if covered(line[0])]
     for pattern in matcher.values:
         if (index := first_match(pattern, (text for _, _, text in lines))) is not None:
-            yield Match(evidence("added {}:{}: {}".format(*lines[index])))
+            yield Hit(evidence("added {}:{}: {}".format(*lines[index])))
 
 
-_FINDERS: dict[MatcherKind, Callable[[Matcher, Work], Iterator[Match]]] = {
+_FINDERS: dict[MatcherKind, Callable[[Matcher, AgentWork], Iterator[Hit]]] = {
     "ran": _ran,
     "read": functools.partial(_acted, "read", "read", _is_under),
     "edited": functools.partial(_acted, "edit", "edited", _is_under),
@@ -143,15 +147,15 @@ _FINDERS: dict[MatcherKind, Callable[[Matcher, Work], Iterator[Match]]] = {
 
 
 @dataclass(frozen=True)
-class Decision:
+class RuleResult:
     outcome: RuleOutcome
     evidence: Evidence
 
 
-def decide(rule: Rule, work: Work) -> Decision | None:
+def decide(rule: Rule, work: AgentWork) -> RuleResult | None:
     """None for a `check` or `judge` rule that applies, as the work alone does not decide it."""
     if rule.when and not _certain(conditions := work.matches(rule.when)):
-        return Decision("n/a", _absence(rule.when, conditions))
+        return RuleResult("n/a", _absence(rule.when, conditions))
     if not (demand := rule.must or rule.never):
         return None
     found = work.matches(demand)
@@ -159,26 +163,26 @@ def decide(rule: Rule, work: Work) -> Decision | None:
     if_not: RuleOutcome = "broken" if rule.must else "kept"
     if not rule.before:
         if done := _certain(found):
-            return Decision(if_done, done.evidence)
-        return Decision("n/a" if found else if_not, _absence(demand, found))
+            return RuleResult(if_done, done.evidence)
+        return RuleResult("n/a" if found else if_not, _absence(demand, found))
 
     deadlines = work.matches(rule.before)
     if not (deadline := _certain(deadlines)):
-        return Decision("n/a", _absence(rule.before, deadlines))
+        return RuleResult("n/a", _absence(rule.before, deadlines))
     if (done := _certain(found)) and done.position < deadlines[0].position:
-        return Decision(if_done, done.evidence)
+        return RuleResult(if_done, done.evidence)
     if found and found[0].position < deadline.position:
         doubt = next(match for match in (*found, *deadlines) if not match.certain)
-        return Decision("n/a", doubt.evidence)
+        return RuleResult("n/a", doubt.evidence)
     text = f"{_absence(demand, []).text} before it {deadline.evidence.text}"
-    return Decision(if_not, evidence(text, deadline.evidence.action))
+    return RuleResult(if_not, evidence(text, deadline.evidence.action))
 
 
-def _certain(matches: list[Match]) -> Match | None:
+def _certain(matches: list[Hit]) -> Hit | None:
     return next((match for match in matches if match.certain), None)
 
 
-def _absence(matcher: Matcher, doubts: list[Match]) -> Evidence:
+def _absence(matcher: Matcher, doubts: list[Hit]) -> Evidence:
     if doubts:
         return doubts[0].evidence
     place = f" in {' or '.join(matcher.paths)}" if matcher.paths else ""

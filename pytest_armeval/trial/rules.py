@@ -7,7 +7,7 @@ from pytest_armeval.agents.agent import Agent
 from pytest_armeval.errors import LimitReached, TrialError, UsageError
 from pytest_armeval.judging.panel import Panel
 from pytest_armeval.records import Action, Details, Evidence, Rule, RuleOutcome
-from pytest_armeval.rules.deciding import Decision, Work, decide, evidence
+from pytest_armeval.rules.deciding import AgentWork, RuleResult, decide, evidence
 from pytest_armeval.rules.diffs import only
 from pytest_armeval.rules.reading import check_id
 from pytest_armeval.rules.skills import SKILL_RULES, OfferedSkills
@@ -17,8 +17,8 @@ from pytest_armeval.workspace.workspace import Workspace
 
 # Of several outcomes that a test records under one id, the later in this list stands.
 _PRECEDENCE: tuple[RuleOutcome, ...] = ("n/a", "kept", "broken")
-_UNFINISHED = Decision("n/a", Evidence("the trial ended once its skill rule was decided"))
-_NO_SKILL = Decision("n/a", Evidence("the arm does not offer the skill"))
+_UNFINISHED = RuleResult("n/a", Evidence("the trial ended once its skill rule was decided"))
+_NO_SKILL = RuleResult("n/a", Evidence("the arm does not offer the skill"))
 
 
 class TrialRules:
@@ -27,7 +27,7 @@ class TrialRules:
     def __init__(self, rules: Sequence[Rule], client: ControllerClient) -> None:
         self._rules, self._client = rules, client
         self.need_actions = any(rule.needs_actions for rule in rules)
-        self.decisions: dict[str, Decision] = {}
+        self.decisions: dict[str, RuleResult] = {}
         self._start: str | None = None
         self._changed: set[str] = set()
         self._diff = ""
@@ -44,7 +44,7 @@ class TrialRules:
             if kept not in (True, False, None):
                 raise TrialError(f"record_rule takes True, False or None, not {kept!r:.60}")
         outcome: RuleOutcome = "n/a" if kept is None else "kept" if kept else "broken"
-        new = Decision(outcome, Evidence("recorded by the test"))
+        new = RuleResult(outcome, Evidence("recorded by the test"))
         self.decisions[id] = max(
             self.decisions.get(id, new), new, key=lambda each: _PRECEDENCE.index(each.outcome)
         )
@@ -55,7 +55,7 @@ class TrialRules:
         for rule in self._rules:
             if rule.check and rule.id in outcomes:
                 shown = stored.evidence.get(rule.id, Evidence(""))
-                self.decisions[rule.id] = Decision(outcomes[rule.id], shown)
+                self.decisions[rule.id] = RuleResult(outcomes[rule.id], shown)
 
     @contextmanager
     def watch(self, workspace: Workspace, agent: Agent) -> Iterator[None]:
@@ -75,7 +75,7 @@ class TrialRules:
         self, actions: Sequence[Action], skills: Callable[[], OfferedSkills], *, finished: bool
     ) -> None:
         """All that needs no judge. In work that is not `finished`, only an action decides."""
-        work = Work(actions, self._diff)
+        work = AgentWork(actions, self._diff)
         for rule in self._rules:
             if rule.id in SKILL_RULES:
                 named = skills().rule_for(rule)
@@ -97,19 +97,19 @@ class TrialRules:
                 complete = self._client.meter.complete
                 judgement = panel().holds(complete, rule.judge, actions=actions, diff=diff)
                 outcome: RuleOutcome = "kept" if judgement.score >= 0.5 else "broken"
-                self.decisions[rule.id] = Decision(outcome, evidence(judgement.reasoning))
+                self.decisions[rule.id] = RuleResult(outcome, evidence(judgement.reasoning))
 
     def _inspect(self, workspace: Workspace, before: str, actions: Sequence[Action]) -> None:
         """What a test wrote, before the first turn or between two, is not the agent's change."""
         checkout, self._start = workspace.checkout, self._start or before
         self._changed.update(checkout.changed_files(before))
         self._diff = only(checkout.diff(self._start), lambda path: path in self._changed)
-        work = Work(actions, self._diff)
+        work = AgentWork(actions, self._diff)
         for rule in self._rules:
             if rule.check:
                 self.decisions[rule.id] = decide(rule, work) or self._check(rule, workspace)
 
-    def _check(self, rule: Rule, workspace: Workspace) -> Decision:
+    def _check(self, rule: Rule, workspace: Workspace) -> RuleResult:
         """Its time is not taken from the trial, or a rule could change the score."""
         assert rule.check
         try:
@@ -117,13 +117,13 @@ class TrialRules:
                 self._client.meter.renew_timeout()
                 result = workspace.run(rule.check)
         except LimitReached:
-            return Decision("broken", evidence(f"{rule.check} ran out of time"))
+            return RuleResult("broken", evidence(f"{rule.check} ran out of time"))
         finally:
             self._client.meter.renew_timeout()
         if result.ok:
-            return Decision("kept", evidence(f"{rule.check} exited 0"))
+            return RuleResult("kept", evidence(f"{rule.check} exited 0"))
         if not result.started:
             raise TrialError(f"the check of rule {rule.id} cannot start: {result.gist}")
-        return Decision(
+        return RuleResult(
             "broken", evidence(f"{rule.check} exited {result.exit_code}: {result.gist}")
         )

@@ -22,7 +22,7 @@ from pytest_armeval.workspace.workspace import Workspace
 T = TypeVar("T")
 
 
-class Once(Generic[T]):
+class Lazy(Generic[T]):
     """A value that the first of many threads makes."""
 
     def __init__(self, make: Callable[[], T]) -> None:
@@ -52,9 +52,9 @@ class WorkspaceFactory:
     def __post_init__(self) -> None:
         settings, root, scratch = self.settings, self.root, self.scratch
         self.evals, self.stopped = root / settings.eval_dir, threading.Event()
-        self.source = Once(lambda: Source.open(settings.repo, root, scratch))
-        self.trees = Once(lambda: Trees(self.source(), scratch))
-        self.sandbox = Once(lambda: open_sandbox(settings, self.source(), root, scratch))
+        self.source = Lazy(lambda: Source.open(settings.repo, root, scratch))
+        self.trees = Lazy(lambda: Trees(self.source(), scratch))
+        self.sandbox = Lazy(lambda: open_sandbox(settings, self.source(), root, scratch))
 
     def hidden(self, files: Iterable[str | Path] = ()) -> tuple[str, ...]:
         """The globs of what no workspace may hold, with these further files."""

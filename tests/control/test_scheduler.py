@@ -7,7 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_armeval.analysis.early_stopping import EarlyStopping
-from pytest_armeval.control.scheduler import RunState, Skip, Step, decide, mixed_blocks, start_order
+from pytest_armeval.control.scheduler import (
+    NextStep,
+    RunState,
+    Skip,
+    decide,
+    mixed_blocks,
+    start_order,
+)
 from pytest_armeval.planning.reuse import StoredTrial, needed_blocks
 from pytest_armeval.records import Ending
 from pytest_armeval.report.build import build_report
@@ -56,19 +63,19 @@ def session(run, dice, stored, budget=1e9, version="v1", slots=4):
     while queue or asking or state.running:
         while queue and len(asking) + len(state.running) < slots:
             asking.append(queue.pop(0))
-        steps = [(key, step) for key in asking if (step := decide(key, state)) is not Step.WAIT]
+        steps = [(key, step) for key in asking if (step := decide(key, state)) is not NextStep.WAIT]
         assert steps or state.running, "every worker waits"
         key, step = dice.choice(steps + [(key, None) for key in sorted(state.running)])
         if step is None:
             state.running.remove(key)
             note(replace(truth[key], model_version=version, finished=dice.random() + len(stored)))
             state = replace(state, money_left=state.money_left - 1)
-        elif step is Step.OUT_OF_MONEY:
+        elif step is NextStep.OUT_OF_MONEY:
             state = replace(state, stopped="the budget ran out")
         else:
             asking.remove(key)
             state.queued.remove(key)
-            if step is Step.KEEP:
+            if step is NextStep.KEEP:
                 note(stored[key])
             elif not isinstance(step, Skip):
                 state.running.add(key)
@@ -159,37 +166,40 @@ def stored_too(**fields):
 ONE, MODEL, JUDGE = {PARTNER.key}, {"model_version": "m2"}, {"judge_version": "j2"}
 UNNAMED = replace(MINE, model_version=None)
 STEPS = {
-    "its partner is to come": (state_with(queued=ONE), Step.WAIT),
-    "waiting costs nothing": (state_with(queued=ONE, money_left=0), Step.WAIT),
-    "its partner is running": (state_with(running=ONE), Step.WAIT),
-    "its partner will never start": (state_with(), Step.KEEP),
-    "a stopped run keeps it": (state_with(queued=ONE, stopped="stop"), Step.KEEP),
-    "its partner is left out": (state_with(queued=ONE, left_out=lambda _: "out"), Step.KEEP),
-    "the same versions": (state_with({}, money_left=0), Step.KEEP),
-    "no version is known": (state_with({"model_version": None}), Step.KEEP),
+    "its partner is to come": (state_with(queued=ONE), NextStep.WAIT),
+    "waiting costs nothing": (state_with(queued=ONE, money_left=0), NextStep.WAIT),
+    "its partner is running": (state_with(running=ONE), NextStep.WAIT),
+    "its partner will never start": (state_with(), NextStep.KEEP),
+    "a stopped run keeps it": (state_with(queued=ONE, stopped="stop"), NextStep.KEEP),
+    "its partner is left out": (state_with(queued=ONE, left_out=lambda _: "out"), NextStep.KEEP),
+    "the same versions": (state_with({}, money_left=0), NextStep.KEEP),
+    "no version is known": (state_with({"model_version": None}), NextStep.KEEP),
     "its own version is unknown": (
         state_with({}, stored={MINE.key: StoredTrial(UNNAMED, None, UNNAMED, True, True)}),
-        Step.KEEP,
+        NextStep.KEEP,
     ),
-    "another model": (state_with(MODEL), Step.RUN),
-    "another judge": (state_with(JUDGE), Step.JUDGE),
-    "another judge, with files": (state_with(JUDGE, replayable=False), Step.RUN),
-    "another judge gave no score": (state_with(JUDGE | {"status": "error"}), Step.KEEP),
-    "not yet judged": (state_with({}, complete=False), Step.JUDGE),
+    "another model": (state_with(MODEL), NextStep.RUN),
+    "another judge": (state_with(JUDGE), NextStep.JUDGE),
+    "another judge, with files": (state_with(JUDGE, replayable=False), NextStep.RUN),
+    "another judge gave no score": (state_with(JUDGE | {"status": "error"}), NextStep.KEEP),
+    "not yet judged": (state_with({}, complete=False), NextStep.JUDGE),
     "judging comes first": (
         state_with(
             queued=ONE,
             stored=stored_too() | {PARTNER.key: StoredTrial(PARTNER, None, PARTNER, False, True)},
         ),
-        Step.WAIT,
+        NextStep.WAIT,
     ),
-    "the older runs again": (state_with(stored=stored_too(**MODEL), queued=ONE), Step.RUN),
-    "the newer waits": (state_with(stored=stored_too(**MODEL, finished=0), queued=ONE), Step.WAIT),
+    "the older runs again": (state_with(stored=stored_too(**MODEL), queued=ONE), NextStep.RUN),
+    "the newer waits": (
+        state_with(stored=stored_too(**MODEL, finished=0), queued=ONE),
+        NextStep.WAIT,
+    ),
     "stopped": (state_with(stored={}, stopped="stop"), Skip("stop")),
     "left out": (state_with(stored={}, left_out=lambda _: "out"), Skip("out")),
-    "money for one": (state_with(stored={}, money_left=1), Step.RUN),
-    "money for the other": (state_with(stored={}, money_left=1, running=ONE), Step.WAIT),
-    "money for none": (state_with(stored={}, money_left=0.5), Step.OUT_OF_MONEY),
+    "money for one": (state_with(stored={}, money_left=1), NextStep.RUN),
+    "money for the other": (state_with(stored={}, money_left=1, running=ONE), NextStep.WAIT),
+    "money for none": (state_with(stored={}, money_left=0.5), NextStep.OUT_OF_MONEY),
 }
 
 

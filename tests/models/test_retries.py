@@ -13,7 +13,7 @@ import pytest
 from pytest_armeval.errors import LimitReached, NotRun, TrialError
 from pytest_armeval.models import retries
 from pytest_armeval.models import usage as usage_module
-from pytest_armeval.models.failures import Cause, ProviderError, retry_after
+from pytest_armeval.models.failures import ErrorKind, ProviderError, retry_after
 from pytest_armeval.models.usage import TrialUsage
 from pytest_armeval.records import Reply
 from tests.support.calls import call_to, outcome, outcomes, until
@@ -177,17 +177,17 @@ def test_replies_that_are_no_completions_are_not_bought_again_and_end_the_run(mo
 @pytest.mark.parametrize(
     ("status", "message", "cause"),
     [
-        (400, "maximum context length is 8192 tokens; lower max_tokens", Cause.CONTEXT),
-        (400, "prompt is too long: 210000 tokens > 200000 maximum", Cause.CONTEXT),
-        (400, "The input token count (9) exceeds the maximum", Cause.CONTEXT),
-        (400, "Your credit balance is too low", Cause.QUOTA),
-        (400, "API key not valid. Please pass a valid API key.", Cause.KEY),
-        (400, "x is not a valid model ID", Cause.MODEL),
-        (400, "Unsupported parameter: 'max_tokens'", Cause.SETTING),
-        (413, "Request too large: tokens per minute", Cause.REQUEST),
-        (429, "You exceeded your current quota. RESOURCE_EXHAUSTED PerMinute", Cause.PASSING),
-        (429, "You exceeded your current quota. RESOURCE_EXHAUSTED PerDay", Cause.QUOTA),
-        (529, "Overloaded", Cause.PASSING),
+        (400, "maximum context length is 8192 tokens; lower max_tokens", ErrorKind.CONTEXT),
+        (400, "prompt is too long: 210000 tokens > 200000 maximum", ErrorKind.CONTEXT),
+        (400, "The input token count (9) exceeds the maximum", ErrorKind.CONTEXT),
+        (400, "Your credit balance is too low", ErrorKind.QUOTA),
+        (400, "API key not valid. Please pass a valid API key.", ErrorKind.KEY),
+        (400, "x is not a valid model ID", ErrorKind.MODEL),
+        (400, "Unsupported parameter: 'max_tokens'", ErrorKind.SETTING),
+        (413, "Request too large: tokens per minute", ErrorKind.REQUEST),
+        (429, "You exceeded your current quota. RESOURCE_EXHAUSTED PerMinute", ErrorKind.PASSING),
+        (429, "You exceeded your current quota. RESOURCE_EXHAUSTED PerDay", ErrorKind.QUOTA),
+        (529, "Overloaded", ErrorKind.PASSING),
     ],
 )
 def test_providers_wordings_are_told_apart(status, message, cause):

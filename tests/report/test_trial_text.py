@@ -3,7 +3,7 @@
 import pytest
 
 from pytest_armeval.records import Action, Details, Evidence, Turn, Usage
-from pytest_armeval.report.page.trial_text import Piece, Step, trial_text
+from pytest_armeval.report.page.trial_text import Piece, ShownStep, trial_text
 
 ROOMY = 100_000
 
@@ -36,11 +36,11 @@ def test_a_rule_stays_on_its_action_when_prompts_come_between():
     evidence = {"rule": Evidence("why", 2), "lost": Evidence("why", 9), "whole": Evidence("why")}
     details = Details(turns=turns, actions=commands("a", "b", "c"), evidence=evidence)
     assert trial_text(details, ROOMY)["steps"] == [
-        Step("command", "a"),
-        Step("prompt", "prompt 2"),
-        Step("command", "b"),
-        Step("prompt", "prompt 3"),
-        Step("command", "c", rules=("rule",)),
+        ShownStep("command", "a"),
+        ShownStep("prompt", "prompt 2"),
+        ShownStep("command", "b"),
+        ShownStep("prompt", "prompt 3"),
+        ShownStep("command", "c", rules=("rule",)),
     ]
 
 

@@ -6,7 +6,7 @@ from pytest_armeval import regexes
 from pytest_armeval.agents.actions import actions_of
 from pytest_armeval.errors import TrialError
 from pytest_armeval.records import Action, Evidence
-from pytest_armeval.rules.deciding import Decision, Work, decide
+from pytest_armeval.rules.deciding import AgentWork, RuleResult, decide
 from pytest_armeval.rules.reading import read_rules
 
 DIFF = """\
@@ -33,18 +33,18 @@ def decided(keys, *steps, diff=""):
     for step in steps:
         actions += actions_of("bash", {"command": step}) if isinstance(step, str) else [step]
     (rule,) = read_rules({"id": "rule", **keys}, "rules.yaml")
-    return decide(rule, Work(actions, diff))
+    return decide(rule, AgentWork(actions, diff))
 
 
 def test_the_evidence_names_the_action_or_its_absence():
     never = {"never": {"ran": ["pytest", "python -m pytest"]}}
-    assert decided(never, "ls", "cd a && python -m pytest") == Decision(
+    assert decided(never, "ls", "cd a && python -m pytest") == RuleResult(
         "broken", Evidence("ran cd a && python -m pytest", action=1)
     )
-    assert decided(never, "uv run pytest") == Decision(
+    assert decided(never, "uv run pytest") == RuleResult(
         "kept", Evidence("did not run pytest or python -m pytest")
     )
-    assert decided(FORMAT_FIRST, "ls", "git commit") == Decision(
+    assert decided(FORMAT_FIRST, "ls", "git commit") == RuleResult(
         "broken", Evidence("did not run black before it ran git commit", action=1)
     )
 
@@ -107,7 +107,7 @@ def test_a_read_has_its_place_within_a_line(steps, outcome):
 
 @pytest.mark.parametrize("demand", ["must", "never"])
 def test_a_command_that_cannot_be_parsed_keeps_no_rule(demand):
-    assert decided({demand: {"ran": "git push"}}, "git push 'a") == Decision(
+    assert decided({demand: {"ran": "git push"}}, "git push 'a") == RuleResult(
         "n/a", Evidence("cannot be parsed: git push 'a", action=0)
     )
 

@@ -57,7 +57,7 @@ def prompt_of(tmp_path):
 def test_the_new_case_is_quoted_as_an_example(prompt_of):
     message = f"Fix #12: {REPORT} (#13)\r\n\r\nBump the version to 2.\r\n\r\n"
     message += "Closes #12\r\n-----\r\nSigned-off-by: test"
-    assert prompt_of(message=message) == prompts.Prompt(
+    assert prompt_of(message=message) == prompts.MinedPrompt(
         f"{REPORT}\n\nChange the code so that this would pass in tests/test_calc.py:\n\n"
         f"```\n{SIGN.strip()}\n```"
     )
@@ -192,7 +192,7 @@ def test_a_message_loses_what_spells_out_the_fix(prompt_of, telling):
 
 def test_a_models_prompt_loses_the_fix_too(prompt_of):
     reply = f"{REPORT}. It needs operator.add."
-    assert prompt_of(reply=reply) == prompts.Prompt(f"{REPORT}.", cut=True)
+    assert prompt_of(reply=reply) == prompts.MinedPrompt(f"{REPORT}.", cut=True)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from pytest_armeval.errors import TrialError, UsageError
 from pytest_armeval.records import Reply
 from pytest_armeval.tasks.folders import read_folder
 from pytest_armeval.tasks.mining import proving
-from pytest_armeval.tasks.mining.miner import Dropped, Kept, Request, mine
+from pytest_armeval.tasks.mining.miner import Dropped, Kept, MiningOptions, mine
 from pytest_armeval.workspace.patches import touched
 from tests.support.repos import commit, git, write
 from tests.support.sandboxes import need_bubblewrap
@@ -49,7 +49,7 @@ def repo(tmp_path):
 
 
 def run(repo, settings=None, **options):
-    request = Request(**{"test_command": "sh run {tests}", **options})
+    request = MiningOptions(**{"test_command": "sh run {tests}", **options})
     results = list(mine(settings or Settings(), repo, request))
     return SimpleNamespace(
         kept=[each for each in results if isinstance(each, Kept)],

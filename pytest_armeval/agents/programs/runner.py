@@ -11,7 +11,7 @@ from pytest_armeval.agents.programs.profile import CommandLine, Program, Program
 from pytest_armeval.agents.skills import skill_files
 from pytest_armeval.errors import LimitReached, TrialError, UsageError
 from pytest_armeval.models.catalog import calls_tools
-from pytest_armeval.models.failures import Cause, ProviderError
+from pytest_armeval.models.failures import ErrorKind, ProviderError
 from pytest_armeval.records import Endpoint, File, from_fields
 from pytest_armeval.workspace.sandbox import Result
 
@@ -99,8 +99,8 @@ class Session:
             self._record_actions(log.events)
         # The program may have ended on the gateway's refusal before that was polled.
         briefing.line.remaining()
-        if log.failure and ProviderError(400, log.failure).cause is Cause.CONTEXT:
-            raise LimitReached(f"{program.name}: {Cause.CONTEXT.value}")
+        if log.failure and ProviderError(400, log.failure).cause is ErrorKind.CONTEXT:
+            raise LimitReached(f"{program.name}: {ErrorKind.CONTEXT.value}")
         if log.failure or not log.ended or not result.ok:
             said = " ".join((log.failure or log.stray or result.gist).split())[:400]
             raise TrialError(f"{program.name} failed with exit code {result.exit_code}: {said}")

@@ -24,7 +24,7 @@ class Piece(NamedTuple):
     text: str
 
 
-class Step(NamedTuple):
+class ShownStep(NamedTuple):
     """An action, or the prompt that starts a turn. `rules` are those that it decided."""
 
     kind: str
@@ -46,17 +46,19 @@ def trial_text(details: Details, share: int) -> dict[str, object]:
     }
 
 
-def _steps(details: Details, messages: list[Piece]) -> list[Step]:
+def _steps(details: Details, messages: list[Piece]) -> list[ShownStep]:
     if details.actions is None:
         calls = (piece for piece in messages if piece.kind == "call")
-        return [Step("tool", f"{call.title}\n{call.text}") for call in calls]
-    steps = [Step(action.kind, action.text, action.ok) for action in details.actions]
+        return [ShownStep("tool", f"{call.title}\n{call.text}") for call in calls]
+    steps = [ShownStep(action.kind, action.text, action.ok) for action in details.actions]
     for rule, evidence in details.evidence.items():
         if (at := evidence.action) is not None and at < len(steps):
             steps[at] = steps[at]._replace(rules=(*steps[at].rules, rule))
     if steps:
         for at in range(len(details.turns) - 1, 0, -1):
-            steps.insert(details.turns[at - 1].actions, Step("prompt", details.turns[at].prompt))
+            steps.insert(
+                details.turns[at - 1].actions, ShownStep("prompt", details.turns[at].prompt)
+            )
     return steps
 
 

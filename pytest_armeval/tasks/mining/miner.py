@@ -35,7 +35,7 @@ class Untested(Unfit):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class MiningOptions:
     """`fill` is the number of tasks to reach with prompt-only ones, if there are rules.
 
     `rewrite` takes a request to a model and gives its reply, which becomes the task's prompt.
@@ -53,7 +53,7 @@ class Request:
 class Kept:
     commit: Commit
     folder: Path
-    prompt: prompts.Prompt
+    prompt: prompts.MinedPrompt
     graded: bool = True
 
 
@@ -66,7 +66,7 @@ class Dropped:
     set_aside: bool = False
 
 
-def mine(settings: Settings, root: Path, request: Request) -> Generator[Kept | Dropped]:
+def mine(settings: Settings, root: Path, request: MiningOptions) -> Generator[Kept | Dropped]:
     """What became of each commit, newest first, then the prompt-only tasks. Overwrites nothing."""
     if request.test_command is not None and not request.test_command.strip():
         raise UsageError('--test-command is empty; give one such as "python -m pytest {tests}"')
@@ -189,4 +189,4 @@ class _Miner:
         with self.workspaces.temporary(recipe, self.settings.timeout, draft.parent):
             write_task(draft, commit, parts, prompt, setup=start.setup)
         folder = self.workspaces.evals / folder_name(commit)
-        return Kept(commit, folder, prompts.Prompt(prompt), graded=False)
+        return Kept(commit, folder, prompts.MinedPrompt(prompt), graded=False)

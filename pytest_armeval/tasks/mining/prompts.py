@@ -45,7 +45,7 @@ class Unfair(Unfit):
 
 
 @dataclass(frozen=True)
-class Prompt:
+class MinedPrompt:
     """It was `cut` if the text that it was made from spelled out the fix.
 
     `unseen` is the tests' new data that it does not show, which may be input or expected output.
@@ -68,7 +68,7 @@ def check_tests(parts: Parts) -> None:
 
 def from_message(
     message: str, parts: Parts, interface: Interface, cases: Sequence[Excerpt]
-) -> Prompt:
+) -> MinedPrompt:
     """The message, with the first new case as an example, as a bug report would give one."""
     whole = messages.without_bookkeeping(message)
     quotes = messages.quotes_fix(parts.code, parts.tests)
@@ -88,7 +88,7 @@ def from_message(
     if inner := private & words(unquoted):
         raise Unfair(f"too many of its tests look at private parts of the code: {some(inner)}")
     text = "\n\n".join(filter(None, [request, *_examples(quoted, rest)]))
-    return Prompt(_with_interface(text, interface), was_cut, _unseen(parts, text))
+    return MinedPrompt(_with_interface(text, interface), was_cut, _unseen(parts, text))
 
 
 def rewriting_request(message: str, parts: Parts) -> str:
@@ -100,7 +100,7 @@ def rewriting_request(message: str, parts: Parts) -> str:
     )
 
 
-def from_reply(reply: Reply, parts: Parts, interface: Interface) -> Prompt:
+def from_reply(reply: Reply, parts: Parts, interface: Interface) -> MinedPrompt:
     """A model's bug report. The model saw the fix, so it is checked like a message."""
     if reply.cut_off:
         raise TrialError("the model's prompt was cut off")
@@ -108,7 +108,7 @@ def from_reply(reply: Reply, parts: Parts, interface: Interface) -> Prompt:
     if not request:
         raise Unfair("the model's prompt is empty, or spells out the fix")
     was_cut = request.split() != reply.text.split()
-    return Prompt(_with_interface(request, interface), was_cut, _unseen(parts, request))
+    return MinedPrompt(_with_interface(request, interface), was_cut, _unseen(parts, request))
 
 
 def _quote(
