@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from pytest_armeval.cli import main
 from pytest_armeval.errors import UsageError
-from pytest_armeval.records import Details, Trial, TrialKey, Turn, Usage
+from pytest_armeval.records import Details, Trial, TrialKey, Turn, Usage, dumps
 from pytest_armeval.report.build import build_report
 from pytest_armeval.store import RunFolder, Store
 from tests.support.runs import make_run, passes
@@ -140,3 +140,15 @@ def test_a_resume_of_format_1_keeps_its_whole_blocks_and_its_spend(suite, format
 
     assert (run.code, run.report["cost_usd"], calls(suite)) == (0, 6 + 8, (4, 4))
     assert (suite.run(f"--armeval-resume={format_1[1]}").code, calls(suite)) == (0, (0, 0))
+
+
+def test_a_run_of_format_2_gives_the_report_that_it_gave_then():
+    folder = RunFolder(Path(__file__).parent / "stored_runs/format_2")
+    then = json.loads((folder.path / "report.json").read_text())
+    run = folder.load()
+    now = json.loads(dumps(build_report(run)))
+
+    assert {key: now[key] for key in then if key != "config"} == {
+        k: v for k, v in then.items() if k != "config"
+    }
+    assert [len(folder.details(t.key).judgements) for t in run.trials if t.complete] == [1] * 6

@@ -57,7 +57,7 @@ class Retries:
             if tries == 1:
                 answers, began = group.answers, time.monotonic()
             try:
-                return await self._attempt(group, call, send, timeout)
+                return await self._attempt(call, send, timeout)
             except ProviderError as error:
                 alive, pause = group.answers > answers, self._pause(error, tries)
                 too_long = time.monotonic() - began + pause > RETRY_SECONDS
@@ -87,14 +87,9 @@ class Retries:
             await asyncio.sleep(0.001)
 
     async def _attempt(
-        self,
-        group: CallGroup,
-        call: Reservation,
-        send: Callable[[], Awaitable[T]],
-        timeout: float | None,
+        self, call: Reservation, send: Callable[[], Awaitable[T]], timeout: float | None
     ) -> T:
-        usage = call.usage
-        sent = time.monotonic()
+        group, usage, sent = self._admission.group(call.endpoint), call.usage, time.monotonic()
         try:
             async with self._stoppable(self._sending), asyncio.timeout(timeout):
                 result = await send()

@@ -1,4 +1,5 @@
 import json
+from xml.etree import ElementTree
 
 import pytest
 
@@ -140,3 +141,21 @@ def test_another_version_of_a_skill_is_no_misspelling(suite):
     suite.provider.script = opening
     outcome = suite.run("evals", "--arm=baseline,skills:skills")
     assert outcomes(outcome, "skills") == [{"opens-skill": "n/a"}]
+
+
+def test_a_broken_rule_is_a_failed_case_in_the_junit_file(suite):
+    rules = (
+        "- {id: quiet, never: {tool: search}}\n- {id: looks, says: Search., must: {tool: search}}"
+    )
+    suite.write({"evals/rules.yaml": rules})
+    suite.questions(1, contains="make")
+
+    suite.run("evals", "--arm=baseline", "--junitxml=out.xml")
+
+    cases = ElementTree.parse(suite.path / "out.xml").iter("testcase")
+    assert {
+        c.get("name"): c.findtext("failure") for c in cases if "rules" in c.get("classname")
+    } == {
+        "quiet": None,
+        "looks": "looks was broken in 1 of 1 trial. The guidance says: Search.",
+    }
