@@ -57,7 +57,7 @@ def main():
         models = Models(concurrency=8, budget=1)
         gateway = Gateway(models, Path(scratch))
         endpoint = Endpoint("anthropic/m", api_base=vendor.api_base("anthropic"), price=Price(0, 0))
-        granted = gateway.admit(
+        granted = gateway.open_pass(
             endpoint, TrialUsage(), max_turns=10**6, tools=(), call_tool=print, subscription=False
         )
         ways = [HTTPConnection("127.0.0.1", vendor.server_port), UnixConnection(granted.socket)]

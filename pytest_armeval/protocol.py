@@ -39,13 +39,13 @@ class WorkerInput:
 class Collected:
     """The selected tasks and trials, and every task file's path from the root.
 
-    `code` is a digest of the project's Python modules that pytest has loaded.
+    `modules` has a digest of each of the project's Python modules that pytest has loaded.
     """
 
     tasks: tuple[Task, ...]
     trials: tuple[TrialKey, ...]
     files: tuple[str, ...]
-    code: str
+    modules: dict[str, str]
     notes: tuple[str, ...] = ()
 
 
@@ -59,7 +59,7 @@ class Assignment:
 
 @dataclass(frozen=True)
 class Admission:
-    """Empty for a trial to run. With a stored `result` alone, that stands in for the trial.
+    """The reply to `begin`: empty for a trial to run, or a stored `result` that stands in for it.
 
     With `answers` too, they are that result's, and only need to be judged again.
     """

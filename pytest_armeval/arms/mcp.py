@@ -4,6 +4,7 @@ import os
 import re
 import threading
 from collections.abc import Hashable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
@@ -92,12 +93,10 @@ class Server(Service):
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            closers = [threading.Thread(target=self.release, args=(t,)) for t in self._connections]
+            trials = [*self._connections]
         # Each server may take seconds to give way.
-        for closer in closers:
-            closer.start()
-        for closer in closers:
-            closer.join()
+        with ThreadPoolExecutor(len(trials) or 1) as pool:
+            pool.map(self.release, trials)
 
     def _connection(self, trial: Hashable) -> "Connection":
         from pytest_armeval.arms.mcp_connection import Connection

@@ -20,7 +20,7 @@ from pytest_armeval.store import Store
 
 @dataclass(frozen=True, kw_only=True)
 class PytestOptions:
-    """What pytest's own options say. `stop_after` is --maxfail; a `dry` run only collects."""
+    """How pytest was started. `stop_after` is --maxfail; a `dry` run only collects."""
 
     workers: int
     concurrency: int
@@ -39,12 +39,8 @@ class Controller:
         self._pinner = pinner
         self.store = Store(builder.workspaces.root)
         self.folder = self.store.folder(self.plan.run)
-        self.models = Models(
-            concurrency=invocation.concurrency,
-            budget=self.plan.settings.budget,
-            already_charged=self.folder.spend().charged_usd,
-            on_spend=self._store_spend,
-        )
+        budget, spent = self.plan.settings.budget, self.folder.spend().charged_usd
+        self.models = Models(invocation.concurrency, budget, spent, self._store_spend)
         self.work: PreparedRun | None = None
         self.usage_error: str | None = None
         self.dispatcher: Dispatcher | None = None

@@ -34,8 +34,8 @@ _INVISIBLE = (
     "it changes nothing that the chat harness shows the model, which is the top-level guidance; "
     "use --armeval-harness=builtin or a coding agent"
 )
-TRIALS_BEFORE_GIVING_UP = 6
-LINES_PER_PART = 3
+# A half of an ablation may hold no part that shows, so it gets more trials.
+HALVES_BEFORE_GIVING_UP, LINES_PER_PART = 6, 3
 
 
 @dataclass(frozen=True)
@@ -52,11 +52,11 @@ class _Change:
 
 @dataclass
 class _Evidence:
-    """Of one arm in one cell. `had` and `kept` are removed lines that each side was seen to get."""
+    """What one cell's trials have shown of whether an arm's change reaches the model."""
 
     added: bool = False
-    had: set[str] = field(default_factory=set)
-    kept: set[str] = field(default_factory=set)
+    had: set[str] = field(default_factory=set)  # removed lines that the baseline got
+    kept: set[str] = field(default_factory=set)  # and those that the arm still got
     trials: int = 0
     awaits_baseline: bool = False
     heard_baseline: bool = False
@@ -69,7 +69,7 @@ class _Evidence:
 
 
 class DeliveryCheck:
-    """An arm arrives if the model gets a line that it adds, or loses one that the baseline has."""
+    """Checks that the model gets a line that an arm adds, or loses one that it drops."""
 
     def __init__(self, builder: ScheduleBuilder, schedule: Schedule) -> None:
         self._builder = builder
@@ -80,14 +80,10 @@ class DeliveryCheck:
         self._contents = {(v.task, v.arm): v.content for v in schedule.variants}
         self._changes: dict[tuple[str, str], _Change] = {}
         self._edges: dict[str, tuple[tuple[str, str], ...]] = {}
-        self._evidence = {
-            (cell, arm): _Evidence(cause=_INVISIBLE, trials=TRIALS_BEFORE_GIVING_UP)
-            if self._is_invisible(cell, arm)
-            else _Evidence()
-            for cell in self._cells
-            for arm in self._arms
-            if arm != plan.baseline
-        }
+        sides = [(cell, arm) for cell in self._cells for arm in self._arms if arm != plan.baseline]
+        self._evidence = {side: _Evidence() for side in sides}
+        for side in (side for side in sides if self._is_invisible(*side)):
+            self._evidence[side] = _Evidence(cause=_INVISIBLE, trials=TRIALS_BEFORE_GIVING_UP)
 
     def watch(self, key: TrialKey) -> RequestSearch:
         changes = [self._change(key.task, arm) for arm in self._compared(key)]
@@ -254,7 +250,7 @@ class AblationDeliveryCheck:
     def given_up(self, key: TrialKey) -> bool:
         """An agent may open a nested file in a later trial, so that gets the whole run."""
         up_front = self._ablation.parts[0].folder or loads_by_itself(self._ablation.paths[0])
-        missed = key.cell not in self._cleared and self._misses[key.cell] >= TRIALS_BEFORE_GIVING_UP
+        missed = key.cell not in self._cleared and self._misses[key.cell] >= HALVES_BEFORE_GIVING_UP
         return missed and bool(up_front)
 
     def undelivered(self) -> tuple[Undelivered, ...]:

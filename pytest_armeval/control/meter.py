@@ -39,7 +39,7 @@ def to_judge(call: Call, judges: Sequence[Endpoint]) -> Call:
 
 @dataclass(kw_only=True, eq=False)
 class Meter:
-    """It implements MeterProtocol. `watch` sees each request, and `usage` counts it."""
+    """One trial's MeterProtocol. `watch` sees each request, and `usage` counts it."""
 
     arm: Arm
     cell: Cell
@@ -127,13 +127,9 @@ class Meter:
 
     def gateway(self) -> GatewayPass:
         self._revoke()
-        granted = self.open_gateway().admit(
-            Endpoint.of(self.cell),
-            self.usage,
-            max_turns=self.max_turns,
-            tools=self.arm.tools,
-            call_tool=self.call_tool,
-            subscription=self.subscription,
+        endpoint, tools = Endpoint.of(self.cell), self.arm.tools
+        granted = self.open_gateway().open_pass(
+            endpoint, self.usage, self.max_turns, tools, self.call_tool, self.subscription
         )
         self._token = granted.token
         return granted

@@ -9,6 +9,8 @@ from pytest_armeval.records import Block, Trial, TrialKey
 
 
 class NextStep(Enum):
+    """What `decide` says to do with a trial, unless it says Skip."""
+
     RUN = auto()
     KEEP = auto()  # its stored result stands
     JUDGE = auto()  # its stored answers stand, and are judged again
@@ -23,10 +25,10 @@ class Skip:
 
 @dataclass(frozen=True, kw_only=True)
 class RunState:
-    """`blocks` has the needed trials of each block. `left_out` says why a trial is not needed.
+    """All that `decide` looks at. `left_out` says why a trial is not needed; `blocks` has the rest.
 
-    `stored` is from before this process started, and `results` since. `queued` trials have yet to
-    start, and will whether or not a later one waits for them.
+    `stored` is what earlier processes left, and `results` what this run has taken or made. `queued`
+    trials have yet to start, and will whether or not a later one waits for them.
     """
 
     blocks: Mapping[Block, tuple[TrialKey, ...]]

@@ -56,17 +56,13 @@ def judge_endpoints(
             # The cell's key was named for its own server, and must not go to another.
             inherited = replace(inherited, api_key_env=None)
         note = f"{inherited.model} judges its own answers; --judge-model names another judge"
-    judges = tuple(
-        Endpoint(
-            model,
-            provider or inherited.provider,
-            settings.judge_api_base or inherited.api_base,
-            settings.judge_api_key_env or inherited.api_key_env,
-            settings.judge_price or inherited.price,
-        )
-        for model in dict.fromkeys(models)
+    server = settings.judge_api_base or inherited.api_base
+    key, price = (
+        settings.judge_api_key_env or inherited.api_key_env,
+        settings.judge_price or inherited.price,
     )
-    return judges, note
+    provider, distinct = provider or inherited.provider, dict.fromkeys(models)
+    return tuple(Endpoint(model, provider, server, key, price) for model in distinct), note
 
 
 class Panel:

@@ -11,7 +11,7 @@ from pytest_armeval.errors import LimitReached, TrialError
 from pytest_armeval.models.budget import Budget, Reservation
 from pytest_armeval.models.failures import CUT, SILENT, UNUSABLE, ProviderError
 from pytest_armeval.models.prices import Tokens, stated_cost, tariff_of
-from pytest_armeval.models.reading import Reading, StopReason
+from pytest_armeval.models.reading import ReplyParser, StopReason
 from pytest_armeval.models.request import Request
 from pytest_armeval.records import Endpoint, Usage
 from pytest_armeval.text import strings_in
@@ -21,7 +21,7 @@ STALL_SECONDS, CLOSING_SECONDS = 300.0, 2.0
 # A call that ends without a count is taken to have written at least so fast.
 _TOKENS_PER_SECOND = 50
 
-Pieces = Callable[[Request, Reading, Reading], AsyncGenerator[bytes]]
+Pieces = Callable[[Request, ReplyParser, ReplyParser], AsyncGenerator[bytes]]
 _CONTEXT_LENGTHS = [2**power for power in range(11, 19)]
 _TEXT_FIELDS = frozenset(("content", "text", "system", "instructions", "input", "output"))
 # No tokenizer gets so many characters into a token, over a long text.
@@ -29,7 +29,7 @@ _CHARACTERS_PER_TOKEN = 6
 
 
 class Listener(Protocol):
-    """A program that is given a stream while it is written.
+    """Where the bytes of a streamed reply are written as they arrive.
 
     During an attempt, `heard` is when the provider last sent more than a keep-alive.
     """
@@ -40,17 +40,17 @@ class Listener(Protocol):
 
 
 class Attempt:
-    """`shown`: the listener has had a part.
+    """One try at a request. It is `shown` once the listener has had a part of the reply.
 
     `rest` is what the listener has not had, as the end is kept back until the reply is accepted.
     """
 
     def __init__(self, request: Request, reservation: Reservation, budget: Budget) -> None:
-        self.request, self.reading, self.usage = request, Reading(), Usage()
+        self.request, self.reading, self.usage = request, ReplyParser(), Usage()
         self._began = time.monotonic()
         self.shown = self._stalled = False
         self.rest = bytearray()
-        self._original = Reading()
+        self._original = ReplyParser()
         self._reservation, self._budget = reservation, budget
 
     async def run(self, pieces: Pieces, listener: Listener | None) -> None:
@@ -98,7 +98,7 @@ class Attempt:
         return self._source.stop or self.reading.stop
 
     @property
-    def _source(self) -> Reading:
+    def _source(self) -> ReplyParser:
         """The provider's own reply, if it is in a protocol that we read."""
         own = self._original
         return own if own.streamed or own.finished or own.error else self.reading

@@ -50,10 +50,11 @@ class _Unreported:
 
 
 @dataclass
-class _History:
-    """One model's replies. `surplus` is the most by which a prompt's count passed our guess.
+class _CostEstimator:
+    """Estimates a call's cost from one model's replies so far.
 
-    `markup` is the highest ratio of a cost that the provider stated to the one that we expected.
+    `surplus` is the most by which a prompt's count passed our guess, and `markup` the highest ratio
+    of a cost that the provider stated to the one that we expected.
     """
 
     replies: int = 0
@@ -77,14 +78,14 @@ class _History:
 
 
 class Budget:
-    """Lives on the loop. `spent` leaves out what is only set aside; `on_spend` is told both."""
+    """A run's money, on the loop. `spent` omits what is only set aside; `on_spend` hears both."""
 
     def __init__(
         self, limit: float, spent: float, concurrency: int, on_spend: Callable[[Spend], None]
     ) -> None:
         self.limit, self.spent, self.concurrency = limit, spent, concurrency
         self._on_spend = on_spend
-        self._histories: defaultdict[Endpoint, _History] = defaultdict(_History)
+        self._histories: defaultdict[Endpoint, _CostEstimator] = defaultdict(_CostEstimator)
         self._reserved: set[Reservation] = set()
         self._open_trials: set[TrialUsage] = set()
         self._finished_trials, self._finished_dollars = 0, 0.0
@@ -147,7 +148,7 @@ class Budget:
         history = self._histories[call.endpoint]
         history.highest_cap = min(history.highest_cap, (call.cap or 0) // 2)
 
-    def _cap(self, call: Reservation, history: _History) -> int | None:
+    def _cap(self, call: Reservation, history: _CostEstimator) -> int | None:
         """Replies that reach their cap are lost, so all caps together risk half the money left."""
         half = (self.limit - self.spent) / 2
         # Some servers ignore a cap. A dear model must first show that its replies are short.

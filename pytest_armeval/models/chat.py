@@ -5,7 +5,7 @@ from typing import Any
 
 from pytest_armeval.errors import LimitReached, TrialError
 from pytest_armeval.models.catalog import facts, without_options
-from pytest_armeval.models.reading import Reading, text_of
+from pytest_armeval.models.reading import ReplyParser, text_of
 from pytest_armeval.models.request import Request
 from pytest_armeval.models.routes import Route
 from pytest_armeval.models.schemas import repaired
@@ -61,7 +61,7 @@ def needs_litellm(route: Route) -> bool:
     return "chat" not in route.wires or route.provider in ("mistral", "fireworks_ai")
 
 
-def reply_from(request: Request, reading: Reading, usage: Usage) -> Reply:
+def reply_from(request: Request, reading: ReplyParser, usage: Usage) -> Reply:
     match reading.whole:
         case {"choices": [{"message": dict(given)}, *_]}:
             message = {name: given[name] for name in _SENT_BACK if given.get(name)}

@@ -14,7 +14,7 @@ UNREACHABLE, UNUSABLE, CUT, SILENT, ADAPTED = range(5)
 
 
 class ErrorKind(Enum):
-    """Each value is what the user should do about it."""
+    """Why a request failed. Each value ends the message to the user."""
 
     PASSING = "try again later, or lower the concurrency"
     UNREACHABLE = "start the server, or correct api_base"

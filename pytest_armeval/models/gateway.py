@@ -24,7 +24,7 @@ _LONGEST_SOCKET_PATH = 100
 
 
 class Gateway:
-    """One for each run, in the controller. Any thread may call it."""
+    """The server through which a run's programs call their models. Thread-safe."""
 
     def __init__(self, models: Models, scratch: Path) -> None:
         self._models = models
@@ -34,11 +34,10 @@ class Gateway:
         self._socket = os.path.join(self._folder, "gateway")
         self._server = loop.run(listen(self._serve, BODY_LIMIT, self._socket))
 
-    def admit(
+    def open_pass(
         self,
         endpoint: Endpoint,
         usage: TrialUsage,
-        *,
         max_turns: int,
         tools: Sequence[Tool],
         call_tool: gateway_mcp.CallTool,

@@ -15,7 +15,7 @@ from pytest_armeval.models.catalog import without_options
 from pytest_armeval.models.failures import ErrorKind, HandedBack, ProviderError
 from pytest_armeval.models.gateway_mcp import CallTool
 from pytest_armeval.models.models import Models
-from pytest_armeval.models.reading import Reading
+from pytest_armeval.models.reading import ReplyParser
 from pytest_armeval.models.request import Request
 from pytest_armeval.models.routes import Route
 from pytest_armeval.models.usage import TrialUsage
@@ -41,8 +41,8 @@ _PATHS: dict[Wire, re.Pattern[str]] = {
 
 
 @dataclass(frozen=True)
-class Target:
-    """An allowed request. A `free` one counts tokens. Gemini's `path` follows its `model`."""
+class GatewayPath:
+    """A path that is served. A `free` one only asks for a token count; Gemini's has a `model`."""
 
     wire: Wire
     path: str
@@ -50,16 +50,16 @@ class Target:
     model: str | None
 
 
-def target_of(path: str) -> Target | None:
+def target_of(path: str) -> GatewayPath | None:
     for wire, pattern in _PATHS.items():
         if match := pattern.fullmatch(path):
             parts = match.groupdict()
-            return Target(wire, match["path"], bool(parts.get("free")), parts.get("model"))
+            return GatewayPath(wire, match["path"], bool(parts.get("free")), parts.get("model"))
     return None
 
 
 class _Stream:
-    """The reply to one request, which starts with its first byte."""
+    """The Listener that streams a reply to the program. Its headers wait for the first byte."""
 
     def __init__(self, incoming: web.Request) -> None:
         self.heard: float | None = None
@@ -74,7 +74,7 @@ class _Stream:
 
 @dataclass(eq=False)
 class Relay:
-    """Serves whoever holds one token. `fault` is what ended its trial; `requests` are in flight."""
+    """Passes on the requests of one prompt. `fault` is what ended its trial."""
 
     _models: Models
     _route: Route
@@ -100,7 +100,7 @@ class Relay:
         return TrialError(f"the provider {hung}") if hung else None
 
     async def forward(
-        self, incoming: web.Request, target: Target, body: dict[str, Any]
+        self, incoming: web.Request, target: GatewayPath, body: dict[str, Any]
     ) -> web.StreamResponse:
         """Raises LimitReached, NotRun or TrialError when the trial cannot go on."""
         request = self._request(incoming, target, body, await incoming.read())
@@ -135,7 +135,7 @@ class Relay:
         return stream.response
 
     def _request(
-        self, incoming: web.Request, target: Target, body: dict[str, Any], raw: bytes
+        self, incoming: web.Request, target: GatewayPath, body: dict[str, Any], raw: bytes
     ) -> Request:
         endpoint, route, path = self._endpoint, self._route, target.path
         translate = target.wire not in route.wires
@@ -180,7 +180,7 @@ class Relay:
             name = "totalTokens" if request.wire == "gemini" else "input_tokens"
             return web.json_response({name: request.prompt_tokens})
         try:
-            reply = self._models.upstream.pieces(request, Reading(), Reading())
+            reply = self._models.upstream.pieces(request, ReplyParser(), ReplyParser())
             return web.json_response(body=b"".join([piece async for piece in reply]))
         except ProviderError as error:
             return self._shown(error)

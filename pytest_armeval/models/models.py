@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 from pytest_armeval.errors import LimitReached, TrialError, UsageError
 from pytest_armeval.models import chat, loop
-from pytest_armeval.models.admission import CallQueue
 from pytest_armeval.models.attempt import Attempt, Listener
 from pytest_armeval.models.budget import Budget, Reservation
+from pytest_armeval.models.call_queue import CallQueue
 from pytest_armeval.models.catalog import LOCAL
 from pytest_armeval.models.failures import ADAPTED, ErrorKind, HandedBack, ProviderError
 from pytest_armeval.models.prices import tariff_of
@@ -37,22 +37,21 @@ _ABOUT_THE_REQUEST = (ErrorKind.CONTEXT, ErrorKind.REQUEST, ErrorKind.SETTING)
 
 
 class Models:
-    """One for each run, in the controller. Any thread may call any method but `send`.
+    """Makes a run's model calls, in the controller. Any thread may call any method but `send`.
 
     `on_spend` is called on the loop, with the money set aside before each call and its correction.
     """
 
     def __init__(
         self,
-        *,
         concurrency: int,
         budget: float,
         already_charged: float = 0.0,
         on_spend: Callable[[Spend], None] = lambda _: None,
     ) -> None:
         self._budget = Budget(budget, already_charged, concurrency, on_spend)
-        self._admission = CallQueue(self._budget)
-        self._retries = Retries(self._admission, self.scrub)
+        self._queue = CallQueue(self._budget)
+        self._retries = Retries(self._queue, self.scrub)
         self._translator = Translator()
         self._keys: dict[str, str] = {}
         self._hide(*(value for name, value in os.environ.items() if _SECRET_VARIABLE.search(name)))
@@ -69,7 +68,7 @@ class Models:
     @property
     def exhausted(self) -> bool:
         """Whether the budget has turned a call away."""
-        return self._admission.exhausted
+        return self._queue.exhausted
 
     @property
     def charged_usd(self) -> float:
@@ -103,7 +102,7 @@ class Models:
     def end_trial(self, usage: TrialUsage, *, complete: bool) -> None:
         """It makes no more calls. A `complete` one shows what a trial costs."""
         loop.soon(self._budget.close_trial, usage, complete)
-        loop.soon(self._admission.wake)
+        loop.soon(self._queue.wake)
 
     def complete(self, call: Call, usage: TrialUsage, *, timeout: float) -> Reply:
         """`timeout` is the trial's seconds left. Raises TrialError, LimitReached or NotRun."""
@@ -130,7 +129,7 @@ class Models:
         timeout: float | None = None,
         listener: Listener | None = None,
     ) -> Attempt:
-        """The attempt that was accepted. Every call goes this way, within the budget and limits."""
+        """The attempt that was accepted. Each paid call comes here, for the budget and limits."""
         endpoint = request.endpoint
         if request.route.provider == LOCAL:
             # Calls would share the processor, and each trial's clock would count the others'.

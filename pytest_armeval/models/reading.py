@@ -28,10 +28,10 @@ _STOPS = {
 _BREAKDOWNS = r"(network_)?error|abort|insufficient_system_resource|(malformed|unexpected)_.*|other"
 
 
-class Reading:
-    """`events` counts all but keep-alives. `started`: the model has begun to write or think.
+class ReplyParser:
+    """Takes in one reply, piece by piece. `whole` is the last event, or the entire body.
 
-    `finished`: the reply came to its proper end. `whole` is the last event, or the entire body.
+    `events` omits keep-alives. It has `started` once the model writes, and `finished` at its end.
     """
 
     def __init__(self) -> None:

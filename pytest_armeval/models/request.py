@@ -16,7 +16,7 @@ _RESPONSES, _SCHEMA = "responses", "response_format"
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """`path`, `query`, `headers` and `raw`, the body as it came, are used if it is passed on.
+    """One request. If it is passed on, so are `path`, `query`, `headers` and the `raw` body.
 
     `optional` names the fields of the body that are left out for a model that refuses them.
     `limit_field` is where the budget may put a cap on the reply.
@@ -72,7 +72,7 @@ class Request:
 
 
 class ServerFeatures:
-    """What a server has once taken is never dropped, so a passing failure changes no request."""
+    """Learns what each server refuses, and adapts requests. What it once took is never dropped."""
 
     def __init__(self) -> None:
         self._takes: dict[tuple[Route, str], bool] = {}

@@ -9,8 +9,8 @@ from itertools import count
 from typing import NoReturn, TypeVar
 
 from pytest_armeval.errors import LimitReached, NotRun, TrialError
-from pytest_armeval.models.admission import CallGroup, CallQueue
 from pytest_armeval.models.budget import Reservation
+from pytest_armeval.models.call_queue import CallGroup, CallQueue
 from pytest_armeval.models.failures import CUT, ErrorKind, HandedBack, ProviderError
 from pytest_armeval.records import Endpoint
 
@@ -30,12 +30,12 @@ LOSSES = 20
 
 
 class Retries:
-    """Lives on the loop. `stopped` and `broken` may be read from any thread."""
+    """Tries each call until it is answered. On the loop, but for `stopped` and `broken`."""
 
-    def __init__(self, admission: CallQueue, scrub: Callable[[str], str]) -> None:
+    def __init__(self, queue: CallQueue, scrub: Callable[[str], str]) -> None:
         self.stopped: str | None = None
         self.broken: str | None = None
-        self._admission, self._scrub = admission, scrub
+        self._queue, self._scrub = queue, scrub
         self._pausing: set[asyncio.Timeout] = set()
         self._sending: set[asyncio.Timeout] = set()
         # Not the module's generator, which a user's test may have seeded.
@@ -49,11 +49,11 @@ class Retries:
         A call that backs off keeps its place in its group, which eases the load on that provider,
         and gives up its place in the run, which the other groups need.
         """
-        group, queued = self._admission.group(call.endpoint), time.monotonic()
+        group, queued = self._queue.group(call.endpoint), time.monotonic()
         for tries in count(1):
             self.check_running()
             with call.usage.waiting():
-                await self._admission.enter(group, call, queued)
+                await self._queue.enter(group, call, queued)
             if tries == 1:
                 answers, began = group.answers, time.monotonic()
             try:
@@ -62,34 +62,32 @@ class Retries:
                 alive, pause = group.answers > answers, self._pause(error, tries)
                 too_long = time.monotonic() - began + pause > RETRY_SECONDS
                 # Else the guesses for its cut replies would hide the cause behind a spent budget.
-                too_dear = (
-                    error.status == CUT and not group.answers and self._admission.budget.is_spent
-                )
+                too_dear = error.status == CUT and not group.answers and self._queue.budget.is_spent
                 if too_long or too_dear or tries >= _attempts(error, group, alive):
                     self._give_up(call.endpoint, group, error, alive)
                 with call.usage.waiting():
                     async with self._stoppable(self._pausing):
                         await asyncio.sleep(pause)
             finally:
-                self._admission.leave_group(group)
+                self._queue.leave_group(group)
         raise AssertionError("unreachable")
 
     def wake(self) -> None:
         """End the calls that wait, once `stopped` is set."""
-        self._admission.refuse_all(str(self.stopped))
+        self._queue.refuse_all(str(self.stopped))
         _expire(self._pausing)
 
     async def cancel(self) -> None:
         """End those in flight too, and wait until each is charged."""
         self.wake()
-        while self._admission.is_busy:
+        while self._queue.is_busy:
             _expire(self._sending)
             await asyncio.sleep(0.001)
 
     async def _attempt(
         self, call: Reservation, send: Callable[[], Awaitable[T]], timeout: float | None
     ) -> T:
-        group, usage, sent = self._admission.group(call.endpoint), call.usage, time.monotonic()
+        group, usage, sent = self._queue.group(call.endpoint), call.usage, time.monotonic()
         try:
             async with self._stoppable(self._sending), asyncio.timeout(timeout):
                 result = await send()
@@ -101,7 +99,7 @@ class Retries:
                 raise LimitReached("the trial ran out of time; raise timeout") from None
             self._lose(group, f"{call.endpoint.model} {hung}")
         finally:
-            self._admission.leave_run(call)
+            self._queue.leave_run(call)
         usage.answered(time.monotonic() - sent)
         group.answers += 1
         group.lost = 0

@@ -16,7 +16,7 @@ _BEARER_VARIABLES = ("ANTHROPIC_AUTH_TOKEN", "AZURE_AD_TOKEN", SUBSCRIPTION_VARI
 
 @dataclass(frozen=True)
 class Provider:
-    """`wires` are passed on untranslated, best first. `keys` follow `<PROVIDER>_API_KEY`.
+    """A provider's defaults: its URL, its protocols, and `keys` beside `<PROVIDER>_API_KEY`.
 
     Each user of a `private` provider has a server of their own, which its key is meant for.
     """
@@ -59,7 +59,7 @@ PROVIDERS = {
 
 @dataclass(frozen=True)
 class Route:
-    """`model` is the provider's own name for it. `api_base` is None for the provider's own server.
+    """The server, key and provider's name for one model. No `api_base` means the provider's own.
 
     `keyless`: the provider's usual key is not meant for this server, which gets none.
     """

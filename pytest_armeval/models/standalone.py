@@ -14,7 +14,7 @@ class ModelUnusable(UsageError):
 
 
 class StandaloneModel:
-    """Making one raises UsageError if the cell's model cannot be called."""
+    """A cell's model outside a run. Making one raises UsageError if it cannot be called."""
 
     def __init__(self, cell: Cell, settings: Settings) -> None:
         if not cell.model:

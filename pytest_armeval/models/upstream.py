@@ -12,7 +12,7 @@ import aiohttp
 import certifi
 
 from pytest_armeval.models.failures import CUT, UNREACHABLE, UNUSABLE, ProviderError, retry_after
-from pytest_armeval.models.reading import Reading
+from pytest_armeval.models.reading import ReplyParser
 from pytest_armeval.models.request import Request
 from pytest_armeval.models.translator import Translator, job_for
 
@@ -21,7 +21,7 @@ _CONNECT_SECONDS = 10
 
 
 class Upstream:
-    """Lives on the loop."""
+    """The HTTP client for all providers and the translator. It lives on the loop."""
 
     def __init__(self, translator: Translator) -> None:
         self._translator = translator
@@ -34,7 +34,7 @@ class Upstream:
         )
 
     async def pieces(
-        self, request: Request, reading: Reading, original: Reading
+        self, request: Request, reading: ReplyParser, original: ReplyParser
     ) -> AsyncGenerator[bytes]:
         """The reply's bytes, each read before it is given: whole lines of a stream, or one body.
 
@@ -119,13 +119,13 @@ async def _chunks(reply: aiohttp.ClientResponse, by_lines: bool) -> AsyncIterato
         yield bytes(held)
 
 
-def _read_events(lines: bytes, reading: Reading) -> None:
+def _read_events(lines: bytes, reading: ReplyParser) -> None:
     for line in lines.splitlines():
         if line.startswith(b"data:"):
             reading.feed(line.removeprefix(b"data:"))
 
 
-def _read_translated(lines: bytes, reading: Reading, original: Reading) -> bytes:
+def _read_translated(lines: bytes, reading: ReplyParser, original: ReplyParser) -> bytes:
     """The part that is the reply. `litellm_server.py` describes the tags."""
     kept = []
     for line in lines.splitlines(keepends=True):

@@ -11,7 +11,7 @@ LONG_SILENCE = 60.0
 
 
 class TrialUsage:
-    """Thread-safe. Make it when the trial starts, as it also keeps the trial's clock.
+    """One trial's tokens, cost and clock, which starts when this is made. Thread-safe.
 
     `on_request` gets the body of each agent request that was accepted. `usage` counts the replies
     that the agent got, and `charged_usd` also the attempts that broke. `cut_off` counts the agent's

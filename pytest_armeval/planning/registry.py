@@ -54,11 +54,9 @@ class Registry:
             _look_up(cell, "harness", cell.harness, self._harnesses)
         self.effects(cell)
 
-    def harness(self, cell: Cell, task: Task) -> Harness:
-        return self._harnesses[cell.harness or ("builtin" if task.uses_workspace else "chat")]
-
-    def uses_gateway(self, cell: Cell) -> bool:
-        return bool(cell.harness and cell.model and self._harnesses[cell.harness].uses_gateway)
+    def harness(self, cell: Cell, task: Task | None = None) -> Harness:
+        usual = "builtin" if task and task.uses_workspace else "chat"
+        return self._harnesses[cell.harness or usual]
 
     def is_extended(self, cell: Cell) -> bool:
         """Whether its harness or one of its plugins comes from a conftest.py or another plugin."""

@@ -21,7 +21,7 @@ Blocks = Mapping[Block, tuple[TrialKey, ...]]
 
 @dataclass(frozen=True)
 class StoredTrial:
-    """`trial` is the result as this run records it; it lies in `folder` as `original`.
+    """An earlier result: `original` as `folder` has it, and `trial` as this run records it.
 
     Unless it is `complete`, it needs the judge. It is `replayable` if its answers can be judged
     again with no workspace to rebuild.

@@ -1,8 +1,6 @@
 """Which rules hold for a task, and whether a run will be able to decide them."""
 
-import re
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 from pytest_armeval.agents.harness import Harness
 from pytest_armeval.config.settings import Cell
@@ -53,21 +51,6 @@ def check_rules(plan: Plan, schedule: Schedule, registry: Registry) -> None:
                 raise UsageError(f"{task.origin}: {problem}")
             if not (task.scored or rules or plan.settings.check):
                 raise UsageError(f"{task.origin}: {_NOTHING_SCORES[task.kind]}")
-
-
-def check_expected_skills(tasks: Iterable[Task], offered: set[str]) -> None:
-    """A run may well have no arm with a task's skill, or another version. A near miss is a typo."""
-    for task in tasks:
-        name = task.expected_skill or ""
-        near = (
-            get_close_matches(name.lower(), offered, 1, 0.85)
-            if name and name not in offered
-            else ()
-        )
-        if near and re.findall(r"\d+", near[0]) == re.findall(r"\d+", name):
-            raise UsageError(
-                f"{task.origin}: no arm has the skill {name!r}; did you mean {near[0]!r}?"
-            )
 
 
 def _problem(task: Task, rules: list[Rule], harness: Harness, cell: Cell) -> str | None:

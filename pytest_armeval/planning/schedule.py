@@ -14,7 +14,7 @@ from pytest_armeval.errors import UsageError
 from pytest_armeval.judging.panel import judge_endpoints
 from pytest_armeval.planning.code import evals_digest, file_digest, project_digest
 from pytest_armeval.planning.registry import Registry
-from pytest_armeval.planning.rules import check_expected_skills, judge_rules
+from pytest_armeval.planning.rules import judge_rules
 from pytest_armeval.protocol import Collected
 from pytest_armeval.records import (
     Arm,
@@ -32,6 +32,7 @@ from pytest_armeval.rules.reading import suite_rules
 from pytest_armeval.tasks.hiding import find_task_files, moved_task_files
 from pytest_armeval.text import some
 from pytest_armeval.workspace.factory import WorkspaceFactory
+from pytest_armeval.workspace.globs import escape
 from pytest_armeval.workspace.patches import Misfit
 from pytest_armeval.workspace.trees import Layout
 
@@ -55,7 +56,7 @@ class ScheduleBuilder:
 
     def schedule(self, collected: Collected, stored: Schedule | None) -> Schedule:
         """A resume keeps the stored trials and pins, but takes the tasks as they are now."""
-        plan, notes = self.plan, [*collected.notes]
+        plan, notes, modules = self.plan, [*collected.notes], collected.modules
         tasks = {task.id: task for task in collected.tasks}
         if plan.settings.early_stop:
             tasks = {
@@ -75,7 +76,9 @@ class ScheduleBuilder:
             for found, problems in map(skills_in, guidance):
                 skills |= {skill.name for skill in found.values()}
                 notes += [problem for problem in problems if problem not in notes]
-        check_expected_skills(tasks.values(), skills)
+        expected = {n for t in tasks.values() if (n := t.expected_skill) and n.lower() != "none"}
+        if absent := expected - skills:
+            notes.append(f"no arm has the expected_skill {some(absent)}; is that spelt right?")
         # An ablation has no comparison that could leave these out.
         spoiled = [
             t.id for t in tasks.values() if plan.ablation and self._is_spoiled(t, plan.arms[0])
@@ -92,9 +95,15 @@ class ScheduleBuilder:
         variants = [self._variant(t, arm, changes) for t in tasks.values() for arm in plan.arms]
         image, code, evals, project = plan.settings.image, None, None, None
         if any(self.runs_project_code(t, cell) for t in tasks.values() for cell in plan.cells):
-            code, evals = collected.code, evals_digest(Path(plan.settings.eval_dir), plan.files)
+            evals = evals_digest(Path(plan.settings.eval_dir), plan.files)
             checkout = project_digest(self.workspaces.root, plan.files)
-            project = checkout and digest(checkout, evals)
+            project, code = checkout and digest(checkout, evals), digest(sorted(modules.values()))
+            # Given other paths, pytest loads other conftest.py files, though nothing has changed.
+            if stored and stored.modules is not None and project and stored.project == project:
+                shared = {name: modules.get(name, was) for name, was in stored.modules.items()}
+                code, modules = (
+                    (stored.code, shared) if shared == stored.modules else (code, modules)
+                )
         return Schedule(
             tasks=tuple(tasks.values()),
             variants=tuple(variants),
@@ -106,6 +115,7 @@ class ScheduleBuilder:
             image=image and ((Path(image).is_absolute() and file_digest(Path(image))) or image),
             changes={key: text for key, text in changes.items() if text},
             code=code,
+            modules=modules,
             evals=evals,
             # A resumed run may hold trials from before and after an edit.
             project=project if not stored or stored.project == project else None,
@@ -133,8 +143,7 @@ class ScheduleBuilder:
         files = [*map(Path, self.plan.files), *collected, *others]
         skills = {skill.name for arm in self.plan.arms for skill in arm.skills}
         today = (*self.workspaces.hidden(files), *map(_INSTALLED_SKILL.format, sorted(skills)))
-        moved = (moved_task_files(source, base, today, settings) for base in bases)
-        return *today, *sorted({glob for globs in moved for glob in globs})
+        return *today, *sorted({*map(escape, moved_task_files(source, bases, today, settings))})
 
     def _pin_base(self, task: Task, bases: dict[str, str]) -> Task:
         base = task.start.base
@@ -217,13 +226,8 @@ def _unified_diff(before: tuple[File, ...], after: tuple[File, ...]) -> str:
         {file.path: file.content.decode(errors="replace").splitlines() for file in files}
         for files in (before, after)
     )
-    return "\n".join(
-        line
-        for path in sorted(old | new)
-        for line in difflib.unified_diff(
-            old.get(path, []), new.get(path, []), path, path, lineterm=""
-        )
-    )
+    sides = ((old.get(path, []), new.get(path, []), path, path) for path in sorted(old | new))
+    return "\n".join(line for each in sides for line in difflib.unified_diff(*each, lineterm=""))
 
 
 def _misfit_message(arm: str, misfits: Mapping[str, Misfit]) -> str:

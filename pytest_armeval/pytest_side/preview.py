@@ -102,10 +102,7 @@ def _paid_before(store: Store, cell: Cell) -> Iterator[Trial]:
 
 
 def _estimate(
-    controller: Controller,
-    schedule: Schedule,
-    cell: Cell,
-    keys: list[TrialKey],
+    controller: Controller, schedule: Schedule, cell: Cell, keys: list[TrialKey]
 ) -> tuple[str, float, float]:
     """The cell's cost and time in words, and the least and the most dollars."""
     tasks = {task.id: task for task in schedule.tasks}

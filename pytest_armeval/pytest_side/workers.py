@@ -70,7 +70,7 @@ class WorkerPool:
         """xdist refuses to send a path outside its rsync roots, so WorkerInput carries them."""
         config = self._config
         for cell in self._controller.plan.cells:
-            if self._controller.builder.registry.uses_gateway(cell):
+            if cell.model and self._controller.builder.registry.harness(cell).uses_gateway:
                 raise UsageError(
                     f"harness {cell.harness} cannot run on remote workers; use --armeval-shard"
                 )

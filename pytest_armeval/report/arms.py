@@ -22,12 +22,7 @@ def labels(arms: Sequence[Arm]) -> dict[str, str]:
     return shown
 
 
-def arm_rows(run: Run) -> tuple[ArmRow, ...]:
-    names = labels(run.plan.arms)
-    return tuple(_arm_row(run, arm, names[arm.name]) for arm in run.plan.arms)
-
-
-def _arm_row(run: Run, arm: Arm, label: str) -> ArmRow:
+def arm_row(run: Run, arm: Arm) -> ArmRow:
     variants = [variant for variant in run.schedule.variants if variant.arm == arm.name]
     rev = patch = None
     for part in arm.parts:
@@ -44,4 +39,5 @@ def _arm_row(run: Run, arm: Arm, label: str) -> ArmRow:
         *("Retrieved passages with each prompt" for part in arm.parts if part.retrieves),
     ]
     changes = tuple(diff for diff, _ in diffs.most_common() if diff)
+    label = labels(run.plan.arms)[arm.name]
     return ArmRow(arm.name, arm.given, rev, patch, label, changes, "\n\n".join(texts))

@@ -12,7 +12,7 @@ from pytest_armeval.analysis.results import Results
 from pytest_armeval.config.settings import Cell
 from pytest_armeval.records import Run, Trial, digest, from_fields
 from pytest_armeval.report.ablation import with_parts
-from pytest_armeval.report.arms import arm_rows
+from pytest_armeval.report.arms import arm_row
 from pytest_armeval.report.comparisons import comparison_row
 from pytest_armeval.report.decision import decide
 from pytest_armeval.report.gate import full_text, gate_message, reasons, stop_reason
@@ -58,7 +58,7 @@ def _build(run: Run) -> Report:
         run=plan.run,
         started=plan.started,
         config=plan.settings,
-        arms=arm_rows(run),
+        arms=tuple(arm_row(run, arm) for arm in plan.arms),
         cells=tuple(_cell_row(results, cell) for cell in plan.cells),
         judges=tuple(judge.model for judge in schedule.judges),
         tasks=tuple(from_fields(TaskRow, task) for task in schedule.tasks),

@@ -28,6 +28,7 @@ _VERDICTS = {
     "identical": "identical",
     None: "no verdict",
 }
+_STATES = ("tested", "not-compared", "never-broken", "not-exercised")
 _UNTESTED = {
     "never-broken": "never broken",
     "not-exercised": "not exercised",
@@ -77,14 +78,8 @@ def where(report: Report, comparison: Comparison) -> str:
 
 def findings(comparison: Comparison) -> list[Statement]:
     """The score, the cost, and then the rules from the largest drop to those that tell nothing."""
-    rules = sorted(
-        comparison.rules,
-        key=lambda rule: (
-            _TONES.get(rule.verdict) != "bad",
-            ("tested", "not-compared", "never-broken", "not-exercised").index(rule.state),
-            (rule.before or 0) - (rule.after or 0),
-        ),
-    )
+    rules = sorted(comparison.rules, key=lambda r: (r.before or 0) - (r.after or 0))
+    rules.sort(key=lambda r: (_TONES.get(r.verdict) != "bad", _STATES.index(r.state)))
     return [*_score(comparison), *_cost(comparison.cost), *map(_rule, rules)]
 
 

@@ -81,12 +81,8 @@ def scorecard(report: Report) -> Table:
     card = report.scorecard
     if card is None:
         return []
-    return [
-        ["scorecard", f"{card.id} ({card.kind})"],
-        ["arm", card.arm],
-        ["subject", card.subject_digest],
-        ["suite", card.suite_digest],
-    ]
+    digests = [["subject", card.subject_digest], ["suite", card.suite_digest]]
+    return [["scorecard", f"{card.id} ({card.kind})"], ["arm", card.arm], *digests]
 
 
 def _number(value: float) -> str:

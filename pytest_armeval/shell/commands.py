@@ -119,8 +119,6 @@ def _run_by(words: Words) -> list[str | Words]:
     name = _name(words[0])
     if name == "eval":
         return [" ".join(words[1:])]
-    if name == "trap":
-        return [*_options(_Wrapper(inert="-l -p"), words[1:])[1][:1]]
     if name == "find":
         runs = re.findall(r"\0-exec(?:dir)?\0(.*?)(?:\0[;+](?=\0|\Z)|\Z)", "\0".join(words), re.S)
         return [tuple(each.split("\0")) for each in runs]

@@ -55,7 +55,7 @@ def simple_commands(line: str) -> list[Words | HereDocument] | None:
             functions[_text(name, source)] = node.child_by_field_name("body") or name
             continue
         if node.type in _COMMANDS:
-            stack += _given_text(node, source)
+            stack += _here_strings(children, source)
             stack += reversed(_split([*children, *trailing], source))
         pending: list[tuple[Node, list[Node]]] = [(child, []) for child in children]
         if node.type == "redirected_statement":
@@ -66,16 +66,12 @@ def simple_commands(line: str) -> list[Words | HereDocument] | None:
     return found
 
 
-def _given_text(command: "Node", source: bytes) -> Iterator[HereDocument]:
-    """A here-string, or what `echo` pipes in. The grammar finds their substitutions by itself."""
-    texts = [
-        _text(n.children[-1], source) for n in command.children if n.type == "herestring_redirect"
-    ]
-    if (pipe := command.prev_sibling) and pipe.type == "|" and (writer := pipe.prev_sibling):
-        program, *words = (_text(node, source) for node in writer.children or [writer])
-        if program in ("echo", "printf"):
-            texts.append(" ".join(w for w in words if w not in ("-e", "-n")).replace("\\n", "\n"))
-    return (HereDocument(slice(0), slice(0), text, quoted=True) for text in texts)
+def _here_strings(nodes: Sequence["Node"], source: bytes) -> Iterator[HereDocument]:
+    """As quoted documents, since the grammar finds their substitutions by itself."""
+    for node in nodes:
+        if node.type == "herestring_redirect":
+            place = slice(node.start_byte, node.end_byte)
+            yield HereDocument(place, place, _text(node.children[-1], source), quoted=True)
 
 
 def _parse(source: bytes) -> tuple["Node", dict[int, HereDocument]] | None:

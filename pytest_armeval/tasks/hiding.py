@@ -17,7 +17,6 @@ from pytest_armeval.workspace.source import Source, hiding
 _HAS_PROMPT = re.compile(r'^prompt\s*:|(^[{\s]{0,5}|, ?)"prompt"\s*:', re.MULTILINE | re.IGNORECASE)
 _PATCH_NAME = re.compile(r"""(?<![^\s"',\[])[^\s"',\[]+\.(?:diff|patch)\b""")
 _COLUMN_NAME = re.compile(r"\w[\w -]{0,80}")
-_TASK_NAME = re.compile(r"(^|/)(task\.|eval_)[^/]*$", re.IGNORECASE)
 _ASKS_FOR_A_FIXTURE = re.compile(rf"def test\w*\([^)]{{0,500}}\b({'|'.join(FIXTURES)})\b")
 
 
@@ -46,23 +45,26 @@ def has_prompt(task_file: Path) -> bool:
 
 
 def moved_task_files(
-    source: Source, base: str, hidden: Sequence[str], settings: Settings
+    source: Source, bases: Iterable[str], hidden: Sequence[str], settings: Settings
 ) -> Iterator[str]:
-    """Globs for those that a commit has under other paths than today's, which are `hidden`."""
-    is_known, tests = (
+    """The paths under which these commits kept tasks. None is a file of today's, or `hidden`."""
+    today = {*(source.on_disk(()).modes if source.top else source.paths())}
+    is_known, names = (
         hiding((*hidden, *settings.guidance_globs)),
-        {Path(glob).name for glob in hidden},
+        {*TASK_FILES, *(Path(g).name for g in hidden)},
     )
-    paths = {p for p in source.paths(base) if _TASK_NAME.search(p) or Path(p).name in tests}
-    paths = {path for path in paths if not is_known(path)}
-    for file in source.at(base, hidden).files(paths.__contains__) if paths else ():
-        text = file.content.decode("utf-8-sig", "replace")
-        if file.path.endswith(".py") and _ASKS_FOR_A_FIXTURE.search(text):
-            yield escape(file.path)
-        for path in _task_files(
-            Path(file.path), {Path(file.path): text}.__getitem__, {Path()}, settings
-        ):
-            yield escape(os.path.normpath(path))
+
+    for base in bases:
+        gone = {path for path in source.paths(base) - today if not is_known(path)}
+        suspects = {
+            p for p in gone if Path(p).name in names or is_question_file(Path(p), named=False)
+        }
+        found: set[Path] = set()
+        for file in source.at(base, hidden).files(suspects.__contains__) if suspects else ():
+            path, text = Path(file.path), file.content.decode("utf-8-sig", "replace")
+            found |= {*_task_files(path, {path: text}.__getitem__, {Path()}, settings)}
+            found |= {path} if path.suffix == ".py" and _ASKS_FOR_A_FIXTURE.search(text) else set()
+        yield from filter(matcher(escape(os.path.normpath(path)) for path in found), gone)
 
 
 def _task_files(

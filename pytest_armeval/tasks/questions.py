@@ -188,12 +188,8 @@ def _check_new(task: Task, earlier: dict[str, str]) -> None:
 def _columns_used(layouts: dict[tuple[str, ...], dict[str, str]]) -> str:
     used = {column: field for layout in layouts.values() for field, column in layout.items()}
     rest = {key: None for keys, each in layouts.items() for key in keys if key not in each.values()}
-    names = (
-        field if column == field else f"{column} as {field}"
-        for field in FIELDS
-        for column in used
-        if used[column] == field
-    )
+    ordered = sorted(used.items(), key=lambda pair: [*FIELDS].index(pair[1]))
+    names = (field if column == field else f"{column} as {field}" for column, field in ordered)
     return f"columns {', '.join(names)}" + (f"; metadata {', '.join(rest)}" if rest else "")
 
 

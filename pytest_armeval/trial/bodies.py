@@ -28,14 +28,8 @@ def ask(question: Question, trial: ActiveTrial) -> None:
 def _judge(question: Question, trial: ActiveTrial, asked: str, answer: str) -> None:
     reference, topics = question.reference, question.expected_topics
     if question.expectations:
-        trial.judge.checklist(
-            question.expectations,
-            question=asked,
-            reference=reference,
-            actions=trial.agent.actions,
-            answer=answer,
-            diff=trial.freeze_diff(),
-        )
+        work = {"actions": trial.agent.actions, "answer": answer, "diff": trial.freeze_diff()}
+        trial.judge.checklist(question.expectations, question=asked, reference=reference, **work)
         return
     if not reference and topics and trial.context.plan.settings.grounded_from_topics:
         reference = trial.context.controller.docs_for(" ".join(topics)) or None

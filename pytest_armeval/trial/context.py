@@ -65,7 +65,7 @@ class WorkerContext(Worker):
 
 
 class ControllerClient:
-    """Gives a trial its meter, and remembers the first of our errors in it as `fault`.
+    """A trial's handle on its meter. `guard` keeps the first of our errors as `fault`.
 
     That decides the trial's status, even if a test catches it.
     """

@@ -20,7 +20,7 @@ from pytest_armeval.workspace.workspace import Workspace
 
 
 class Judge:
-    """`asked` is set even if the judge then fails, so that the answer is kept for a resume."""
+    """The `judge` fixture. `asked` is set even if it fails, to keep the answer for a resume."""
 
     def __init__(self, panel: Callable[[], Panel], client: ControllerClient) -> None:
         self._panel, self._client = panel, client
@@ -62,7 +62,7 @@ class Judge:
 
 
 class Scores:
-    """Values recorded under one name count as their mean."""
+    """The `record_score` fixture. Values under one name count as their mean."""
 
     def __init__(self, client: ControllerClient) -> None:
         self._client = client
@@ -82,7 +82,7 @@ class Scores:
 
 @dataclass(eq=False, repr=False)
 class WorkspaceView:
-    """A test's commands grade the agent, so the protected files are put back around them.
+    """The `workspace` fixture. Its commands grade the agent, so protected files are put back.
 
     What the test itself has written, such as a hidden test, is left as it is. `restored` are the
     agent's files that any command did not see.

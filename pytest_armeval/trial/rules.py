@@ -22,7 +22,7 @@ _NO_SKILL = RuleResult("n/a", Evidence("the arm does not offer the skill"))
 
 
 class TrialRules:
-    """`decisions` fills as rules are recorded, checked and decided."""
+    """Decides one trial's rules. `decisions` fills as they are recorded and checked."""
 
     def __init__(self, rules: Sequence[Rule], client: ControllerClient) -> None:
         self._rules, self._client = rules, client

@@ -95,7 +95,7 @@ class WorkspaceFactory:
 def open_sandbox(settings: Settings, source: Source, root: Path, scratch: Path) -> Sandbox:
     """It hides the source, the root, the tasks, and installed copies of the project."""
     private = (*source.private, root, root / settings.eval_dir)
-    return choose_sandbox(settings, private, scratch, source.top, source.paths())
+    return choose_sandbox(settings, private, scratch, source.top, sorted(source.paths()))
 
 
 def open_workspace(

@@ -45,12 +45,8 @@ class FileSet:
     def guidance_paths(self, globs: Sequence[str]) -> list[str]:
         """A link counts if it stands for a folder of guidance, as .claude/skills often does."""
         matches = matcher(globs)
-        return [
-            path
-            for path in self.modes
-            if matches(path)
-            or (path in self.links and any(glob.startswith(f"{path}/") for glob in globs))
-        ]
+        links = {path for path in self.links if any(glob.startswith(f"{path}/") for glob in globs)}
+        return [path for path in self.modes if matches(path) or path in links]
 
     def guidance(
         self, globs: Sequence[str], strict: Callable[[str], bool], *, with_code: bool = False
@@ -111,9 +107,11 @@ class FileSet:
         return SetGuidance(rest, tuple(sorted(links.items())))
 
     def files(self, matches: Callable[[str], bool]) -> tuple[File, ...]:
-        """A link gives the file that it leads to, if any."""
+        """A link gives the file that it leads to, if any. What is over the limit is left out."""
         found = ((path, self.file_at(path)) for path in sorted(self.modes) if matches(path))
-        return self._files({path: real for path, real in found if real})
+        return self._files(
+            {p: real for p, real in found if real and self._size(real) <= MAX_GUIDANCE_BYTES}
+        )
 
     def file_at(self, path: str) -> str | None:
         """The regular file that a path leads to."""

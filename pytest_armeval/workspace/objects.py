@@ -8,7 +8,7 @@ import tempfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from filelock import FileLock
 
@@ -42,14 +42,14 @@ class Objects:
             if not self.git_dir.exists():
                 create(self.git_dir, algorithm)
 
-    def query(self, *args: str | Path, stdin: bytes = b"") -> bytes:
+    def query(self, *args: str | Path, **options: Any) -> bytes:
         """Run a git command that adds no object."""
         quoted = (
             str(folder / "objects").replace("\\", "\\\\").replace('"', '\\"')
             for folder in self.borrowed
         )
         env = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": ":".join(f'"{path}"' for path in quoted)}
-        return git(self.git_dir, *args, stdin=stdin, env=env)
+        return git(self.git_dir, *args, env=env, **options)
 
     def read(self, blobs: Iterable[str]) -> dict[str, bytes]:
         wanted = dict.fromkeys(blobs)

@@ -95,10 +95,10 @@ class Source:
         after, before = (set(view.guidance(globs, lambda _: False)) for view in views)
         return tuple(sorted({file.path for file in before ^ after}))
 
-    def paths(self, commit: str | None = None) -> list[str]:
-        """Those of a commit or else of HEAD, hidden or not."""
+    def paths(self, commit: str | None = None) -> set[str]:
+        """Those of a commit or else of HEAD, hidden or not; none if it lacks the folder."""
         top = f"{commit or self.resolve('HEAD')}:{self.prefix}"
-        return split(self.objects.query("ls-tree", "-rz", "--name-only", top))
+        return set(split(self.objects.query("ls-tree", "-rz", "--name-only", top, ok=(0, 128))))
 
     def local_files(self) -> dict[Path, list[str]]:
         """The files on disk that git does not ignore, here and in the root's own checkout."""

@@ -131,12 +131,8 @@ class Trees:
     def _bridged(self, tree: Tree, bridge: Bridge, recipe: Recipe) -> Tree:
         hidden = hiding(recipe.hidden)
         entry = Entry(REGULAR, self._objects.write(b"@AGENTS.md\n"))
-        beside = (
-            posixpath.join(posixpath.dirname(path), name)
-            for path in tree
-            if path == "AGENTS.md" or path.endswith("/AGENTS.md")
-            for name in bridge.names
-        )
+        folders = (posixpath.dirname(p) for p in tree if posixpath.basename(p) == "AGENTS.md")
+        beside = (posixpath.join(folder, name) for folder in folders for name in bridge.names)
         return {**{path: entry for path in beside if not hidden(path)}, **tree}
 
     def _patched(self, tree: Tree, patch: Patch, recipe: Recipe) -> Tree:

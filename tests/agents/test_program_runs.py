@@ -175,6 +175,15 @@ def test_a_change_to_settings_that_the_harness_ignores_fails_the_gate(suite):
     assert not any("tracker-of-issues" in request.text for request in suite.provider.requests)
 
 
+def test_an_arm_that_never_arrives_is_given_up_after_three_trials(suite):
+    need_bubblewrap()
+    suite.write({".mcp.json": '{"mcpServers": {}}'})
+    suite.asking(10)
+    run = suite.run("--arm=guidance:raw,guidance:worktree", "--armeval-harness=builtin")
+    ran = [t["arm"] for t in run.trials if t["status"] != "skipped"]
+    assert (run.code, sum("worktree" in arm for arm in ran)) == (1, 3)
+
+
 def test_builtin_goes_on_with_fenced_commands_where_the_server_refuses_tools(suite):
     need_bubblewrap()
     suite.write(TASK)

@@ -10,7 +10,7 @@ import pytest
 
 from pytest_armeval.config.options import Price
 from pytest_armeval.errors import NotRun
-from pytest_armeval.models import admission
+from pytest_armeval.models import call_queue
 from pytest_armeval.models.usage import TrialUsage
 from pytest_armeval.records import Reply, Spend
 from tests.support.calls import call_to, outcome, outcomes, until
@@ -206,7 +206,7 @@ def test_short_money_goes_to_the_oldest_trials(open_models, provider, price, tok
 def test_an_older_trial_that_never_calls_again_holds_up_no_one_for_ever(
     models, provider, monkeypatch
 ):
-    monkeypatch.setattr(admission, "IDLE_SECONDS", 0.01)
+    monkeypatch.setattr(call_queue, "IDLE_SECONDS", 0.01)
     call = call_to(provider, endpoint=DOLLAR)
     older, younger = (models.start_trial(len, rank=rank) for rank in (0, 1))
     outcome(models, call, older)

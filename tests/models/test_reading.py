@@ -1,4 +1,4 @@
-"""Reading a reply's usage, whatever the provider sends."""
+"""ReplyParser a reply's usage, whatever the provider sends."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pytest_armeval.models import prices
 from pytest_armeval.models import reading as reading_module
 from pytest_armeval.models.prices import Tokens
-from pytest_armeval.models.reading import Reading
+from pytest_armeval.models.reading import ReplyParser
 from pytest_armeval.models.routes import Route
 
 # Every word that the reader looks for.
@@ -27,7 +27,7 @@ VALUES = st.recursive(
 @settings(max_examples=150)
 @given(st.lists(st.dictionaries(WORDS, VALUES, max_size=12), max_size=3))
 def test_any_reply_costs_something_and_nothing_negative(values):
-    reading = Reading()
+    reading = ReplyParser()
     for value in values:
         reading.feed(json.dumps(value).encode())
     steps = reading.steps(100)
@@ -47,13 +47,13 @@ def test_any_reply_costs_something_and_nothing_negative(values):
     ],
 )
 def test_a_whole_body_is_read(body):
-    reading = Reading()
+    reading = ReplyParser()
     reading.feed(json.dumps(body, indent=2).encode())
     assert (reading.finished, reading.steps(100)) == (True, [Tokens(input=7, output=3)])
 
 
 def test_the_start_of_a_response_is_not_its_end():
-    reading = Reading()
+    reading = ReplyParser()
     reading.feed(b'{"type": "response.created", "response": {"object": "response", "error": null}}')
     assert (reading.finished, reading.error) == (False, None)
 

@@ -5,7 +5,7 @@ from http.client import IncompleteRead
 
 import pytest
 
-from pytest_armeval.models.reading import Reading
+from pytest_armeval.models.reading import ReplyParser
 from pytest_armeval.records import Usage
 from tests.support.gateway_client import WIRES, Client
 from tests.support.provider import failure
@@ -16,7 +16,7 @@ PAIRS = [(wire, server) for wire in WIRES for server in SERVERS if wire != serve
 
 
 def read(stream):
-    reading = Reading()
+    reading = ReplyParser()
     for line in stream.splitlines():
         if line.startswith(b"data:"):
             reading.feed(line[5:])

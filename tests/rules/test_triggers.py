@@ -125,22 +125,14 @@ def test_a_program_is_stopped_at_the_gateway(suite, vendor, opens, calls, outcom
     assert len(vendor.requests) == calls
 
 
-def test_a_misspelt_skill_is_refused_before_any_call(suite):
+def test_the_plan_names_a_skill_that_no_arm_has(suite):
     suite.write(skill("skills/deploy"))
-    ask(suite, {"question": "Use deploy", "expected_skill": "deplooy"})
+    names = ("deploy", "deplooy", "none")
+    ask(suite, *({"question": "Deploy.", "expected_skill": name} for name in names))
 
-    outcome = suite.run("evals", "--arm=baseline,skills:skills")
+    outcome = suite.run("evals", "--arm=baseline,skills:skills", "--armeval-plan")
 
-    assert (outcome.code, suite.provider.requests) == (4, [])
-    assert "no arm has the skill 'deplooy'; did you mean 'deploy'?" in outcome.text
-
-
-def test_another_version_of_a_skill_is_no_misspelling(suite):
-    suite.write(skill("skills/deploy-v1"))
-    ask(suite, {"question": "Use deploy-v1", "expected_skill": "deploy-v2"})
-    suite.provider.script = opening
-    outcome = suite.run("evals", "--arm=baseline,skills:skills")
-    assert outcomes(outcome, "skills") == [{"opens-skill": "n/a"}]
+    assert "no arm has the expected_skill deplooy; is that spelt right?" in outcome.text
 
 
 def test_a_broken_rule_is_a_failed_case_in_the_junit_file(suite):

@@ -29,7 +29,7 @@ class Client:
         self.usage = TrialUsage(self.seen.append)
         usual = {"api_base": vendor.api_base(model), "api_key_env": "OPENAI_API_KEY"}
         endpoint = Endpoint(model, **usual | {"price": Price(1, 10, 0)} | options)
-        self.granted = gateway.admit(
+        self.granted = gateway.open_pass(
             endpoint,
             self.usage,
             max_turns=max_turns,

@@ -286,3 +286,30 @@ def test_shards_keep_arms_together_and_merge_into_the_whole(suite):
     code = main(["report", *(shard.report["run"] for shard in shards), "--json=merged.json"])
     [merged] = json.loads((suite.path / "merged.json").read_text())["comparisons"]
     assert (code, merged["verdict"], merged["p"]) == (1, "worse", whole.comparison["p"])
+
+
+@pytest.mark.parametrize(("edit", "bought"), [("", 4), ("LIMIT = 2", 8)])
+def test_a_resume_without_paths_buys_again_only_after_a_module_changed(
+    suite, tmp_path, edit, bought
+):
+    """Given no path, pytest also loads tests/conftest.py."""
+    (tmp_path / "outside.py").write_text("")
+    suite.write(
+        {
+            "tests/conftest.py": "",
+            "evals/conftest.py": f"import sys; sys.path.append({str(tmp_path)!r}); import outside",
+        }
+    )
+    suite.asking(8)
+    options = (
+        "--arm=baseline",
+        "--armeval-gate=none",
+        "--armeval-price=10000,0",
+        "--armeval-budget=4",
+    )
+    assert suite.run_apart("evals", *options).code == 2
+    assert calls(suite) == (4, 0)
+
+    (tmp_path / "outside.py").write_text(edit)
+    assert suite.run_apart("--armeval-resume=last", "--armeval-budget=99").code == 0
+    assert calls(suite) == (bought, 0)

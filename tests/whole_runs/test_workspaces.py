@@ -58,6 +58,37 @@ def test_tasks_that_an_old_base_kept_elsewhere_are_hidden(suite):
     assert run.statuses == ["passed"], run.text
 
 
+def test_no_file_of_today_is_hidden_for_an_old_task_or_a_namesake(suite):
+    own = {
+        "bot/main.py": "",
+        "tests/conftest.py": "import pytest\n@pytest.fixture\ndef workspace(): ...\n",
+        "tests/test_tasks.py": "def test_build(workspace): ...\n",
+    }
+    old = suite.commit(own | {"bot/task.yaml": "prompt: Hello.\n"})
+    suite.commit({"bot/task.yaml": None})
+    suite.tests(
+        f"""
+        import pytest
+
+        BASES = [pytest.param(b, marks=pytest.mark.armeval(base=b)) for b in ("HEAD", "{old}")]
+
+        @pytest.mark.parametrize("base", BASES)
+        def test_files(workspace, base):
+            assert workspace.run("git ls-files bot tests").stdout.split() == {sorted(own)}
+        """
+    )
+    run = suite.run("evals", "--arm=baseline")
+    assert run.statuses == ["passed"] * 2, run.text
+
+
+def test_a_base_from_before_the_projects_folder_is_refused(suite):
+    old = git(suite.path, "rev-parse", "HEAD").strip()
+    suite.commit({"sub/app.py": ""})
+    suite.tests(f"import pytest\n@pytest.mark.armeval(base='{old}')\ndef test_it(workspace): ...")
+    run = suite.run("evals", "--arm=baseline", "--armeval-repo=sub")
+    assert (run.code, f"cannot read sub/ at commit {old[:12]}" in run.text) == (4, True)
+
+
 def test_a_pyproject_with_our_settings_stays_in_the_workspace(suite):
     suite.commit({"armeval.toml": None, "pyproject.toml": "[tool.armeval]\nrepeats = 1\n"})
     suite.tests("def test_it(workspace): assert (workspace.path / 'pyproject.toml').exists()")

@@ -58,12 +58,8 @@ def quotes_fix(code: Sequence[Change], tests: Sequence[Change]) -> Callable[[str
     """A test of whether a sentence has code that the fix added or removed, and no test needs."""
     fix = added_code(code)
     before, after = "\n".join(c.before for c in code), "\n".join(c.after for c in code)
-    needed = "\n".join(
-        [
-            *(change.before + change.after for change in tests),
-            *(new.text for c in code for new, _ in new_definitions(c) if not is_private(new.name)),
-        ]
-    )
+    public = (new for c in code for new, _ in new_definitions(c) if not is_private(new.name))
+    needed = "\n".join([*(t.before + t.after for t in tests), *(new.text for new in public)])
     lines = {line.strip(" \t;") for line in fix.split("\n")}
 
     def quotes(sentence: str) -> bool:

@@ -15,7 +15,7 @@ IDLE_SECONDS = 10.0
 
 @dataclass
 class CallGroup:
-    """One model's calls for one cell, or for the judge. `lost` counts since the last answer."""
+    """One model's calls for a cell or the judge: their `limit`, and those `lost` in a row."""
 
     limit: int
     active: int = 0
@@ -24,7 +24,7 @@ class CallGroup:
 
 
 @dataclass(eq=False)
-class _Waiter:
+class _QueuedCall:
     order: tuple[int, float]
     group: CallGroup
     call: Reservation
@@ -32,16 +32,16 @@ class _Waiter:
 
 
 class CallQueue:
-    """Lives on the loop. `exhausted` is set once the budget has turned a call away.
+    """Gives each waiting call its place in the run and its money, both in one step.
 
-    A call takes its place and its money in one step, so it never holds one without the other.
+    It lives on the loop. `exhausted` is set once the budget has turned a call away.
     """
 
     def __init__(self, budget: Budget) -> None:
         self.exhausted = False
         self.budget, self._free = budget, budget.concurrency
         self._groups: dict[tuple[str, str], CallGroup] = {}
-        self._queue: list[_Waiter] = []
+        self._queue: list[_QueuedCall] = []
         self._due = False
         self._idle_timer: asyncio.TimerHandle | None = None
 
@@ -56,7 +56,7 @@ class CallQueue:
     async def enter(self, group: CallGroup, call: Reservation, since: float) -> None:
         """Wait for a place in the run's limit, one in the group's, and the money. Raises NotRun."""
         admitted = asyncio.get_running_loop().create_future()
-        waiter = _Waiter((call.usage.rank, since), group, call, admitted)
+        waiter = _QueuedCall((call.usage.rank, since), group, call, admitted)
         insort(self._queue, waiter, key=lambda waiter: waiter.order)
         self.wake()
         try:
