@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from pytest_armeval.config.data import FileMapping
-from pytest_armeval.config.files import read_bytes, read_json
+from pytest_armeval.config.files import read_json
 from pytest_armeval.config.options import SKILL_EVALS
 from pytest_armeval.config.settings import Settings
 from pytest_armeval.errors import UsageError
@@ -151,5 +151,8 @@ class _Inputs:
             self._size += path.stat().st_size
             if self._size > MAX_INPUT_BYTES:
                 raise UsageError(f"files: past the limit of {MAX_INPUT_BYTES >> 20} MB for a suite")
-            self._contents[path] = read_bytes(path, MAX_INPUT_BYTES >> 20)
+            try:
+                self._contents[path] = path.read_bytes()
+            except OSError as error:
+                raise UsageError(f"files: cannot read {path}: {error.strerror}") from None
         return self._contents[path]

@@ -104,7 +104,7 @@ class Stage:
         return harness.start(self.briefing)
 
     def gateway(self):
-        granted = self.server.admit(
+        granted = self.server.open_pass(
             Endpoint.of(self.briefing.cell),
             self.metered,
             max_turns=self.max_turns,
