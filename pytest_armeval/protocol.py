@@ -59,9 +59,9 @@ class Assignment:
 
 @dataclass(frozen=True)
 class Admission:
-    """The reply to `begin`: empty for a trial to run, or a stored `result` that stands in for it.
+    """The reply to `begin`. If it is empty, the trial runs.
 
-    With `answers` too, they are that result's, and only need to be judged again.
+    A stored `result` stands in for the trial, unless its `answers` come too, to be judged again.
     """
 
     result: Trial | None = None

@@ -69,7 +69,10 @@ class _Evidence:
 
 
 class DeliveryCheck:
-    """Checks that the model gets a line that an arm adds, or loses one that it drops."""
+    """Finds the arms whose text never reaches the model, so that their trials are `given_up`.
+
+    An arm arrives if the model gets a line that it adds, or loses one that the baseline has.
+    """
 
     def __init__(self, builder: ScheduleBuilder, schedule: Schedule) -> None:
         self._builder = builder

@@ -77,7 +77,7 @@ class Dispatcher:
             return step
 
     def add(self, trial: Trial, details: Details | None) -> None:
-        """A trial that was not admitted gets no record, so no gate can take it for a result."""
+        """A trial that was refused gets no record, so no gate can take it for a result."""
         with self._changed:
             if trial.key in self._refused:
                 return

@@ -39,7 +39,10 @@ def to_judge(call: Call, judges: Sequence[Endpoint]) -> Call:
 
 @dataclass(kw_only=True, eq=False)
 class Meter:
-    """One trial's MeterProtocol. `watch` sees each request, and `usage` counts it."""
+    """A trial's way to its model, judge, tools and gateway, within its timeout.
+
+    `usage` counts each call, and `watch` sees each request of the agent's that was answered.
+    """
 
     arm: Arm
     cell: Cell

@@ -1,7 +1,7 @@
 """The run's money: what is spent, what is set aside for calls in flight, and who may go next.
 
-Every call in flight is covered at its worst. Where that would leave too little for the others, the
-worst is made smaller: the request gets a cap on its reply, and is made again if it reaches it.
+Each call is covered at its worst, unless it is alone in flight. Where that leaves too little for
+others, the request gets a cap on its reply, and is made again if it reaches that.
 """
 
 import math
@@ -23,8 +23,9 @@ CALLS_PER_TRIAL = 25
 
 @dataclass(eq=False)
 class Reservation:
-    """The money for one attempt. `prompt` is a guess of its tokens.
+    """One call's claim on the budget, renewed for each attempt.
 
+    `prompt` is a guess of its tokens.
     If it is `cappable`, the budget may set a `cap` on the reply, below the `longest_reply`.
     """
 
@@ -40,7 +41,7 @@ class Reservation:
 
 @dataclass
 class _Unreported:
-    """An attempt that ended without a count. `seen` is the least that it used."""
+    """An attempt with no token count, whose charge is a guess. `seen` is the least it used."""
 
     reservation: Reservation
     seen: Tokens

@@ -15,7 +15,7 @@ IDLE_SECONDS = 10.0
 
 @dataclass
 class CallGroup:
-    """One model's calls for a cell or the judge: their `limit`, and those `lost` in a row."""
+    """One model's concurrency limit in a cell or as judge. `lost` counts failures in a row."""
 
     limit: int
     active: int = 0

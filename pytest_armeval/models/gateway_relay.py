@@ -74,7 +74,7 @@ class _Stream:
 
 @dataclass(eq=False)
 class Relay:
-    """Passes on the requests of one prompt. `fault` is what ended its trial."""
+    """The gateway's session for one `agent.run`, with its turn limit. A `fault` ends it."""
 
     _models: Models
     _route: Route

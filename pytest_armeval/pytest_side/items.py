@@ -78,7 +78,7 @@ class TaskFile(pytest.File):
 
 
 class DataItem(pytest.Item):
-    """An item with no code of the user's, and so with no traceback to show."""
+    """The pytest item of a question, a task folder or a check. It has no traceback to show."""
 
     def runtest(self) -> None:
         """The TrialRunner plugin runs its `body` or its `check`."""

@@ -1,4 +1,4 @@
-"""Every use of what pytest and xdist do not document. Check these first when either changes."""
+"""Uses of what pytest and xdist do not document. Check these and workers.py when they change."""
 
 from collections.abc import Sequence
 from dataclasses import replace

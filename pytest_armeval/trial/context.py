@@ -17,7 +17,7 @@ from pytest_armeval.workspace.trees import Recipe
 
 @dataclass(frozen=True)
 class Worker:
-    """A process that runs trials. `name` is xdist's for it, and empty in a serial run."""
+    """What a process needs to run trials. `name` is xdist's for it, and empty in a serial run."""
 
     name: str
     plan: Plan
@@ -67,7 +67,7 @@ class WorkerContext(Worker):
 class ControllerClient:
     """A trial's handle on its meter. `guard` keeps the first of our errors as `fault`.
 
-    That decides the trial's status, even if a test catches it.
+    A test that catches the error then does not change the trial's status.
     """
 
     def __init__(self, controller: ControllerProtocol, key: TrialKey) -> None:

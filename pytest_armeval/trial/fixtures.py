@@ -82,7 +82,7 @@ class Scores:
 
 @dataclass(eq=False, repr=False)
 class WorkspaceView:
-    """The `workspace` fixture. Its commands grade the agent, so protected files are put back.
+    """The `workspace` fixture. Around its commands, the agent's edits to tests are undone.
 
     What the test itself has written, such as a hidden test, is left as it is. `restored` are the
     agent's files that any command did not see.
