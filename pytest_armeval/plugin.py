@@ -26,6 +26,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    if vars(early_config.known_args_namespace).get("armeval_resume"):
+        from pytest_armeval.pytest_side.private import restore_test_paths
+
+        restore_test_paths(early_config)
     early_config.stash[fixtures.LOADED_BEFORE] = set(sys.modules)
 
 

@@ -39,13 +39,13 @@ class WorkerInput:
 class Collected:
     """The selected tasks and trials, and every task file's path from the root.
 
-    `modules` has a digest of each of the project's Python modules that pytest has loaded.
+    `code` is a digest of the project's Python modules that pytest has loaded.
     """
 
     tasks: tuple[Task, ...]
     trials: tuple[TrialKey, ...]
     files: tuple[str, ...]
-    modules: dict[str, str]
+    code: str
     notes: tuple[str, ...] = ()
 
 

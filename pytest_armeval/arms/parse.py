@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +18,7 @@ class Pinner:
         self._kinds = kinds
         self._context = context
         self._pinned: dict[str, Pinned] = {}
+        self._services = ExitStack()
         # A plus sign may also stand in a file name, so it joins only where a kind follows.
         self._joint = re.compile(rf"\s*\+\s*(?=(?:{'|'.join(map(re.escape, kinds))})(?:[:+]|$))")
 
@@ -60,9 +62,8 @@ class Pinner:
         return [path for p in self._pinned.values() for path in p.paths]
 
     def close(self) -> None:
-        for pinned in self._pinned.values():
-            if pinned.service:
-                pinned.service.close()
+        """Each service is closed once, however often this is called."""
+        self._services.close()
 
     def _split(self, given: str) -> list[str]:
         texts = self._joint.split(given)
@@ -79,6 +80,8 @@ class Pinner:
         if text not in self._pinned:
             kind, _, argument = text.partition(":")
             pinned = self._kinds[kind].pin(argument, self._context)
+            if pinned.service:
+                self._services.callback(pinned.service.close)
             copied = (*pinned.part.copied_from, *_in_repository(pinned.read))
             self._pinned[text] = replace(pinned, part=replace(pinned.part, copied_from=copied))
         return self._pinned[text]

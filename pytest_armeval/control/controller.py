@@ -87,6 +87,7 @@ class Controller:
         if self.trials:
             self.trials.halt()
         self.models.close()
+        self._pinner.close()
 
     def close(self) -> None:
         if self.dispatcher:

@@ -126,7 +126,10 @@ class Meter:
     def call_tool(self, name: str, arguments: dict[str, Any]) -> str:
         self._tools_called = True
         part = next(p for p in self.arm.parts if any(tool.name == name for tool in p.tools))
-        return self.pinner.service(part.name).call(name, arguments, self)
+        try:
+            return self.pinner.service(part.name).call(name, arguments, self)
+        except TrialError as error:
+            raise self._unless_broken(error) from None
 
     def gateway(self) -> GatewayPass:
         self._revoke()
@@ -176,5 +179,5 @@ class Meter:
             self.open_gateway().revoke(token)
 
     def _unless_broken(self, error: Exception) -> Exception:
-        """A wrong key is the run's fault, to be told once, and not each trial's."""
-        return NotRun("the run was stopped") if self.models.broken else error
+        """A wrong key or a stop is the run's, to be told once, and not each trial's."""
+        return NotRun("the run was stopped") if self.models.broken or self.halted else error

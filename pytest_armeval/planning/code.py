@@ -21,12 +21,12 @@ _LINK_MODE = "120000"
 _CACHES = {".armeval", "__pycache__", ".pytest_cache", ".venv", "node_modules"}
 
 
-def module_digests(modules: Iterable[object], left_out: Collection[str]) -> dict[str, str]:
-    """Of those that are neither installed nor ours, by their paths."""
+def modules_digest(modules: Iterable[object], left_out: Collection[str]) -> str:
+    """Of those that are neither installed nor ours."""
     installed = (sys.base_prefix + "/lib", *site.getsitepackages(), str(Path(__file__).parents[1]))
     names = {vars(each).get("__file__") for each in modules if isinstance(each, ModuleType)}
     own = (name for name in names if name and name not in left_out and "site-packages" not in name)
-    return {name: file_digest(Path(name)) for name in own if not name.startswith(installed)}
+    return digest(sorted(file_digest(Path(n)) for n in own if not n.startswith(installed)))
 
 
 def evals_digest(evals: Path, left_out: Collection[str]) -> str:

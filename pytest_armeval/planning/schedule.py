@@ -56,7 +56,7 @@ class ScheduleBuilder:
 
     def schedule(self, collected: Collected, stored: Schedule | None) -> Schedule:
         """A resume keeps the stored trials and pins, but takes the tasks as they are now."""
-        plan, notes, modules = self.plan, [*collected.notes], collected.modules
+        plan, notes = self.plan, [*collected.notes]
         tasks = {task.id: task for task in collected.tasks}
         if plan.settings.early_stop:
             tasks = {
@@ -95,15 +95,9 @@ class ScheduleBuilder:
         variants = [self._variant(t, arm, changes) for t in tasks.values() for arm in plan.arms]
         image, code, evals, project = plan.settings.image, None, None, None
         if any(self.runs_project_code(t, cell) for t in tasks.values() for cell in plan.cells):
-            evals = evals_digest(Path(plan.settings.eval_dir), plan.files)
+            code, evals = collected.code, evals_digest(Path(plan.settings.eval_dir), plan.files)
             checkout = project_digest(self.workspaces.root, plan.files)
-            project, code = checkout and digest(checkout, evals), digest(sorted(modules.values()))
-            # Given other paths, pytest loads other conftest.py files, though nothing has changed.
-            if stored and stored.modules is not None and project and stored.project == project:
-                shared = {name: modules.get(name, was) for name, was in stored.modules.items()}
-                code, modules = (
-                    (stored.code, shared) if shared == stored.modules else (code, modules)
-                )
+            project = checkout and digest(checkout, evals)
         return Schedule(
             tasks=tuple(tasks.values()),
             variants=tuple(variants),
@@ -115,7 +109,6 @@ class ScheduleBuilder:
             image=image and ((Path(image).is_absolute() and file_digest(Path(image))) or image),
             changes={key: text for key, text in changes.items() if text},
             code=code,
-            modules=modules,
             evals=evals,
             # A resumed run may hold trials from before and after an edit.
             project=project if not stored or stored.project == project else None,

@@ -11,7 +11,7 @@ import pytest
 from pytest_armeval.config.options import SKILL_EVALS, TASK_FILES
 from pytest_armeval.errors import UsageError
 from pytest_armeval.protocol import Collected
-from pytest_armeval.pytest_side.functions import TestTasks, code_digests, read_marker
+from pytest_armeval.pytest_side.functions import TestTasks, code_digest, read_marker
 from pytest_armeval.pytest_side.items import (
     ITEM_INFO,
     Body,
@@ -146,7 +146,7 @@ class TaskCollector:
             files=tuple(
                 sorted(os.path.relpath(path, self._worker.workspaces.root) for path in self._files)
             ),
-            modules=code_digests(config, self._files),
+            code=code_digest(config, self._files),
             notes=tuple(self._notes),
         )
         assignment = self._worker.controller.schedule(collected)

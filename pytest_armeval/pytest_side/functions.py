@@ -11,7 +11,7 @@ import pytest
 
 from pytest_armeval.config.settings import Settings
 from pytest_armeval.config.validate import validate
-from pytest_armeval.planning.code import content_of, file_digest, module_digests
+from pytest_armeval.planning.code import content_of, file_digest, modules_digest
 from pytest_armeval.pytest_side.fixtures import LOADED_BEFORE
 from pytest_armeval.records import Task, digest, from_fields
 from pytest_armeval.rules.reading import read_rules
@@ -75,7 +75,7 @@ class TestTasks:
         )
 
 
-def code_digests(config: pytest.Config, task_files: Collection[Path]) -> dict[str, str]:
+def code_digest(config: pytest.Config, task_files: Collection[Path]) -> str:
     """Of the project's plugins, its conftest.py files, and all that they and its tests import.
 
     A task's own file is left out, so that editing one spares the others.
@@ -84,8 +84,7 @@ def code_digests(config: pytest.Config, task_files: Collection[Path]) -> dict[st
         sys.modules[name] for name in sys.modules.keys() - config.stash.get(LOADED_BEFORE, ())
     )
     modules = [*config.pluginmanager.get_plugins(), *loaded]
-    found = module_digests(modules, {str(path) for path in task_files})
-    return {os.path.relpath(name, config.rootpath): found[name] for name in found}
+    return modules_digest(modules, {str(path) for path in task_files})
 
 
 def _plain(value: object) -> object:

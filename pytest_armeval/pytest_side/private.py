@@ -1,16 +1,31 @@
 """Uses of what pytest and xdist do not document. Check these and workers.py when they change."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import pytest
+
+from pytest_armeval.config.locate import find_config
+from pytest_armeval.errors import UsageError
+from pytest_armeval.store import Store
 
 
 def skip_assertion_rewriting(config: pytest.Config) -> None:
     """Pytest would compile each module of a plugin anew, which costs a fresh install seconds."""
     marked: set[str] = getattr(config.pluginmanager.rewrite_hook, "_must_rewrite", set())
     marked -= {name for name in marked if name.partition(".")[0] == "pytest_armeval"}
+
+
+def restore_test_paths(config: pytest.Config) -> None:
+    """Else a resume would load other conftest.py files than its run did, and count as changed."""
+    options, cwd = config.known_args_namespace, config.invocation_params.dir
+    with suppress(UsageError):
+        found = find_config([cwd / path for path in config.getini("testpaths")] or [cwd])
+        root = found.file.parent if found else config.rootpath
+        stored = Store(root).find(options.armeval_resume).plan().args
+        options.file_or_dir = options.file_or_dir or [str(root / arg) for arg in stored]
 
 
 def conftest_sets_up(item: pytest.Item) -> bool:

@@ -55,7 +55,7 @@ class Schedule:
     `versions` gives each cell's program version, `hidden` the globs kept out of workspaces, and
     `bases` the commit that each base was pinned to. `rules` hold for every task. `image` is the
     container image's name, or its Dockerfile's digest. `changes` are unified diffs, by digest.
-    Where trials run the project's own code, `code` is a digest of its loaded `modules`, and
+    Where trials run the project's own code, `code` is a digest of its loaded modules, and
     `evals` one of the eval folder, and `project` one of all files that a test might read,
     or None if those are unknown.
     """
@@ -70,7 +70,6 @@ class Schedule:
     rules: tuple[Rule, ...] = ()
     image: str | None = None
     code: str | None = None
-    modules: dict[str, str] | None = None
     evals: str | None = None
     project: str | None = None
     changes: dict[str, str] = field(default_factory=dict)

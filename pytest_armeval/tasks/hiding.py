@@ -11,7 +11,7 @@ from pytest_armeval.config.settings import Settings
 from pytest_armeval.tasks.columns import Columns
 from pytest_armeval.tasks.questions import is_question_file
 from pytest_armeval.tasks.task_tests import FIXTURES, TaskTests
-from pytest_armeval.workspace.globs import escape, matcher
+from pytest_armeval.workspace.globs import escape, folders_above, matcher
 from pytest_armeval.workspace.source import Source, hiding
 
 _HAS_PROMPT = re.compile(r'^prompt\s*:|(^[{\s]{0,5}|, ?)"prompt"\s*:', re.MULTILINE | re.IGNORECASE)
@@ -49,6 +49,7 @@ def moved_task_files(
 ) -> Iterator[str]:
     """The paths under which these commits kept tasks. None is a file of today's, or `hidden`."""
     today = {*(source.on_disk(()).modes if source.top else source.paths())}
+    today |= {folder for path in today for folder in folders_above(path)}
     is_known, names = (
         hiding((*hidden, *settings.guidance_globs)),
         {*TASK_FILES, *(Path(g).name for g in hidden)},
@@ -61,7 +62,7 @@ def moved_task_files(
         }
         found: set[Path] = set()
         for file in source.at(base, hidden).files(suspects.__contains__) if suspects else ():
-            path, text = Path(file.path), file.content.decode("utf-8-sig", "replace")
+            path, text = Path(file.path), file.content[: 2**20].decode("utf-8-sig", "replace")
             found |= {*_task_files(path, {path: text}.__getitem__, {Path()}, settings)}
             found |= {path} if path.suffix == ".py" and _ASKS_FOR_A_FIXTURE.search(text) else set()
         yield from filter(matcher(escape(os.path.normpath(path)) for path in found), gone)

@@ -1,5 +1,8 @@
 import json
+import threading
+import time
 
+from pytest_armeval.store import Store
 from tests.support import mcp_server
 from tests.support.provider import completion, verdict
 
@@ -60,6 +63,25 @@ def test_an_mcp_server_answers_a_worker_through_the_controller(suite):
     suite.questions(1)
 
     assert suite.run("--arm=mcp:helper", "-n1").statuses == ["passed"]
+
+
+def test_an_interrupt_does_not_wait_for_a_tool_that_hangs(suite):
+    asked = threading.Event()
+    suite.provider.script = lambda _: asked.set() or completion(tools=[("hang", {})])
+    suite.configure(f"[mcp.helper]\ncommand = {json.dumps(list(mcp_server.command('hang')))}")
+    suite.questions(1)
+
+    with suite.spawn("--arm=mcp:helper") as process:
+        assert asked.wait(60)
+        time.sleep(2)  # for the call to reach the server, which then never answers
+        process.terminate()
+        try:
+            process.communicate(timeout=60)
+        finally:
+            process.kill()
+
+    [trial] = Store(suite.path).find("last").load().trials
+    assert (process.returncode, trial.status) == (2, "skipped")
 
 
 def test_the_baseline_never_has_the_skill_under_test(suite):

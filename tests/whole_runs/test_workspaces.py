@@ -60,11 +60,13 @@ def test_tasks_that_an_old_base_kept_elsewhere_are_hidden(suite):
 
 def test_no_file_of_today_is_hidden_for_an_old_task_or_a_namesake(suite):
     own = {
-        "bot/main.py": "",
+        "bot/config/main.py": "",
         "tests/conftest.py": "import pytest\n@pytest.fixture\ndef workspace(): ...\n",
         "tests/test_tasks.py": "def test_build(workspace): ...\n",
     }
-    old = suite.commit(own | {"bot/task.yaml": "prompt: Hello.\n"})
+    older = suite.commit({"bot/task.yaml": "prompt: Hello.\n", "bot/config": "Now a folder."})
+    suite.commit({"bot/config": None})
+    old = suite.commit(own)
     suite.commit({"bot/task.yaml": None})
     suite.tests(
         f"""
@@ -75,10 +77,14 @@ def test_no_file_of_today_is_hidden_for_an_old_task_or_a_namesake(suite):
         @pytest.mark.parametrize("base", BASES)
         def test_files(workspace, base):
             assert workspace.run("git ls-files bot tests").stdout.split() == {sorted(own)}
+
+        @pytest.mark.armeval(base="{older}")
+        def test_older(workspace):
+            assert not (workspace.path / "bot/task.yaml").exists()
         """
     )
     run = suite.run("evals", "--arm=baseline")
-    assert run.statuses == ["passed"] * 2, run.text
+    assert run.statuses == ["passed"] * 3, run.text
 
 
 def test_a_base_from_before_the_projects_folder_is_refused(suite):
