@@ -10,6 +10,7 @@ from pytest_armeval.agents.guidance import paragraphs, top_level_text
 from pytest_armeval.agents.harness import Briefing, Harness
 from pytest_armeval.agents.plugins import Effect
 from pytest_armeval.agents.skills import skills_in
+from pytest_armeval.errors import LimitReached
 from pytest_armeval.records import Action, Answer, Details, Message, Turn
 from pytest_armeval.workspace.globs import matcher
 
@@ -75,6 +76,10 @@ class Agent:
         return Answer(turn.text, prompt, turn.usage, tuple(self.transcript), self.actions)
 
     def _ask(self, prompt: str) -> Turn:
+        if self._stored.failure:  # It reached a limit in this turn.
+            self.transcript[:] = self._stored.transcript
+            self._briefing.actions[:] = self._stored.actions or ()
+            raise LimitReached(self._stored.failure)
         self._send = self._send or self._harness.start(self._briefing)
         passages = self._briefing.line.passages(prompt)
         message = paragraphs(

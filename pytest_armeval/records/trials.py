@@ -148,7 +148,10 @@ class Turn:
 
 @dataclass(frozen=True, kw_only=True)
 class Details:
-    """A trial's text. `actions` is None if the harness keeps no record of them."""
+    """A trial's text. `actions` is None if the harness keeps no record of them.
+
+    `failure` is why the trial had failed, if the judge of a rule then left it unfinished.
+    """
 
     turns: tuple[Turn, ...] = ()
     transcript: tuple[Message, ...] = ()
@@ -157,3 +160,4 @@ class Details:
     output: str = ""
     actions: tuple[Action, ...] | None = None
     evidence: dict[str, Evidence] = field(default_factory=dict)
+    failure: str | None = None

@@ -39,7 +39,7 @@ def _judge(question: Question, trial: ActiveTrial, asked: str, answer: str) -> N
 def solve(folder: TaskFolder, trial: ActiveTrial) -> None:
     answer = trial.agent.run(folder.prompt)
     diff = trial.freeze_diff()
-    # Stored answers have passed the grader already, on their way to the judge.
+    # Stored answers have the grader's result already.
     if folder.grader and not trial.stored:
         # An agent that used most of its time must not leave the grader without any.
         trial.client.meter.renew_timeout()
@@ -47,6 +47,5 @@ def solve(folder: TaskFolder, trial: ActiveTrial) -> None:
         trial.output, trial.restored = graded.output, graded.restored
         if not graded.passed:
             trial.set_status("failed", graded.reason or "the grader failed")
-            return
-    if trial.task.uses_judge:
+    if trial.task.uses_judge and trial.status[0] == "passed":
         trial.judge.score(answer, folder.reference, folder.rubric, diff=diff)

@@ -69,6 +69,7 @@ class ActiveTrial:
         self._view: WorkspaceView | None = None
         self._agent: Agent | None = None
         self._diff: str | None = None
+        self._failure: str | None = None
 
     def begin(self) -> None:
         """Raises NotRun. Afterwards `result` is set if a stored trial stands in for this one."""
@@ -77,6 +78,8 @@ class ActiveTrial:
         if stored := admission.answers:
             self.stored, self.output, self._diff = stored, stored.output, stored.diff
             self.rules.restore(admission.result.rules if admission.result else {}, stored)
+            if stored.failure:
+                self.set_status("failed", stored.failure)
         else:
             self.result = admission.result
 
@@ -198,7 +201,7 @@ class ActiveTrial:
 
     def _decide_rules(self) -> None:
         """Also for an agent that ran out of turns or time, as that is a measurement too."""
-        status = self.status[0]
+        status, reason = self.status
         if status not in ("passed", "failed") or not (self._agent and self._agent.prompts):
             return
         try:
@@ -208,8 +211,10 @@ class ActiveTrial:
             self.rules.judge(actions, lambda: self.context.panel, guidance)
         except ArmevalError as error:
             self.client.fault = error
-            # Answers that have passed so far are kept for a resume.
-            self.judge.asked |= status == "passed" and len(self.agent.turns) == self.agent.prompts
+            # A resume must only judge this work again, or a failure would get a second try.
+            if status == "failed" and not self.judge.asked:
+                self._failure = reason or "it failed"
+            self.judge.asked |= status == "failed" or len(self.agent.turns) == self.agent.prompts
 
     def _record(self) -> tuple[Trial, Details | None]:
         status, reason = self.status
@@ -245,5 +250,6 @@ class ActiveTrial:
             evidence={id: each.evidence for id, each in decisions.items()},
             judgements=tuple(judgements),
             output=self.output,
+            failure=self._failure,
         )
         return trial, details if details != Details() else None

@@ -174,8 +174,8 @@ def test_a_wrong_record_is_an_error(suite, call, problem):
     assert problem in trial["error"]
 
 
-@pytest.mark.parametrize(("grader", "score", "calls_again"), [("true", 1, 0), ("false", 0, 2)])
-def test_a_judge_rule_is_blind_and_survives_a_resume(suite, grader, score, calls_again):
+@pytest.mark.parametrize(("grader", "score"), [("true", 1), ("false", 0)])
+def test_a_judge_rule_is_blind_and_survives_a_resume(suite, grader, score):
     rules = [{"id": "tidy", "judge": "The work is tidy."}, {"id": "made", "check": "test -f made"}]
     write(suite, rules, {"grader": grader})
     agent, provider = running("echo new-line > made; echo more >> AGENTS.md"), suite.provider
@@ -188,12 +188,47 @@ def test_a_judge_rule_is_blind_and_survives_a_resume(suite, grader, score, calls
 
     assert (trial["score"], trial["rules"]) == (score, {"tidy": "broken", "made": "kept"})
     assert details(suite).evidence["tidy"].text == "It is a mess."
-    *agents, judge = provider.requests
-    assert len(agents) == calls_again
+    [judge] = provider.requests
     for shown in ("The work is tidy.", "echo new-line > made", "+new-line"):
         assert shown in judge.text
     for hidden in ("old-check", "guidance:raw"):
         assert hidden not in judge.text
+
+
+GRADED = {
+    "evals/t/task.json": json.dumps({"prompt": "Go.", "grader": "test -f ok", "rubric": "Ok."})
+}
+TESTED = {"evals/test_it.py": "def test_it(agent):\n    assert agent.run('Go.').text == 'Done.'\n"}
+
+
+@pytest.mark.parametrize("workers", [(), ("-n", "2")], ids=["serial", "xdist"])
+@pytest.mark.parametrize(
+    ("files", "first_try", "reason"),
+    [
+        (GRADED, running("echo wrong"), "exit"),
+        (GRADED, running(*(f"echo wrong {n}" for n in range(9))), "no answer after 3"),
+        (TESTED, lambda _: "No.", "AssertionError"),
+    ],
+    ids=["grader", "limit", "test"],
+)
+def test_a_failure_gets_no_second_try_when_a_rules_judge_fails(
+    suite, files, first_try, reason, workers
+):
+    write(suite, [{"id": "tidy", "judge": "The work is tidy."}])
+    suite.write(files)
+    provider, yes = suite.provider, json.dumps({"reasoning": "Fine.", "holds": True})
+    provider.script = lambda r: failure(422) if r.is_judge else first_try(r)
+    assert suite.run(*ONE_ARM, "--armeval-max-iterations=3", *workers).statuses == ["error"]
+    assert suite.run("--armeval-resume=last", *workers).statuses == ["error"]
+
+    second_try = running("touch ok") if files is GRADED else lambda _: "Done."
+    provider.script, provider.requests = lambda r: yes if r.is_judge else second_try(r), []
+    [trial] = suite.run("--armeval-resume=last", *workers).trials
+
+    assert (trial["status"], trial["score"], trial["rules"]) == ("failed", 0, {"tidy": "kept"})
+    assert reason in trial["error"]
+    [judge] = provider.requests
+    assert ("echo wrong" in judge.text) == (files is GRADED)
 
 
 def test_an_edited_rule_or_judge_is_not_reused(suite):
