@@ -131,11 +131,8 @@ class RunFolder:
 
     def spend(self, history: Iterable[Trial] | None = None) -> Spend:
         """The sum over all calls; over the trials of `history`, if those show more."""
-        calls, trials = (
-            self._records(Spend, "spend.jsonl"),
-            self.history() if history is None else history,
-        )
-        sums = [_sum(calls), _sum(list(trials))]
+        trials = list(self.history() if history is None else history)
+        sums = [_sum(self._records(Spend, "spend.jsonl")), _sum(trials)]
         return max(sums, key=lambda spend: (spend.charged_usd, spend.paid_usd or 0.0))
 
     def latest(self) -> dict[TrialKey, Trial]:

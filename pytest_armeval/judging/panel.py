@@ -16,10 +16,8 @@ from pytest_armeval.records import Action, Call, Endpoint, Judgement, Reply
 Complete = Callable[[Call], Reply]
 Read = Callable[[Reply], Judgement]
 Criteria = Iterable[str] | Mapping[str, str]
-_CONTEXT, _WORK = (
-    ("question", "reference", "rubric", "expected-topics"),
-    ("actions", "answer", "diff"),
-)
+_CONTEXT = ("question", "reference", "rubric", "expected-topics")
+_WORK = ("actions", "answer", "diff")
 
 # Versions, not aliases such as "latest": a judge that changes by itself spoils stored scores.
 DEFAULT_MODELS = {
@@ -57,10 +55,8 @@ def judge_endpoints(
             inherited = replace(inherited, api_key_env=None)
         note = f"{inherited.model} judges its own answers; --judge-model names another judge"
     server = settings.judge_api_base or inherited.api_base
-    key, price = (
-        settings.judge_api_key_env or inherited.api_key_env,
-        settings.judge_price or inherited.price,
-    )
+    key = settings.judge_api_key_env or inherited.api_key_env
+    price = settings.judge_price or inherited.price
     provider, distinct = provider or inherited.provider, dict.fromkeys(models)
     return tuple(Endpoint(model, provider, server, key, price) for model in distinct), note
 

@@ -107,10 +107,8 @@ def _is_about(error: ProviderError, name: str) -> bool:
     no_such_path = error.status in (404, 405, 501)
     if name == _RESPONSES:
         return no_such_path
-    rejected, named = (
-        error.cause in (ErrorKind.SETTING, ErrorKind.REQUEST),
-        name in error.message.lower(),
-    )
+    rejected = error.cause in (ErrorKind.SETTING, ErrorKind.REQUEST)
+    named = name in error.message.lower()
     if name == _SCHEMA:
         # Servers have many words, and statuses, for a schema that they do not take.
         return named or rejected or no_such_path or error.status == 500

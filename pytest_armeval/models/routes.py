@@ -129,10 +129,8 @@ def find_route(endpoint: Endpoint, *, subscription: bool) -> Route:
     if api_base and not _is_providers_own(api_base, name):
         # A server that is only compatible with OpenAI's may lack the Responses protocol.
         wires = wires[::-1]
-    bearer, keyless = (
-        token or variable in _BEARER_VARIABLES,
-        not variables or bool(wires and not key),
-    )
+    bearer = token or variable in _BEARER_VARIABLES
+    keyless = not variables or bool(wires and not key)
     return Route(name, model, api_base, key, subscription and token, bearer, keyless, wires)
 
 

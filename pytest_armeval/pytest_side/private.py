@@ -19,7 +19,7 @@ def skip_assertion_rewriting(config: pytest.Config) -> None:
 
 
 def restore_test_paths(config: pytest.Config) -> None:
-    """Else a resume would load other conftest.py files than its run did, and count as changed."""
+    """Have a resume load the conftest.py files that its run did, or its tests count as changed."""
     options, cwd = config.known_args_namespace, config.invocation_params.dir
     with suppress(UsageError):
         found = find_config([cwd / path for path in config.getini("testpaths")] or [cwd])

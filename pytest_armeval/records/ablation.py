@@ -62,5 +62,5 @@ class Ablation:
         def stays(*paths: str) -> bool:
             return not any(f"{posixpath.normpath(path)}/".startswith(gone) for path in paths)
 
-        links = (link for link in guidance.links if stays(link[0], f"{link[0]}/../{link[1]}"))
+        links = ((path, to) for path, to in guidance.links if stays(path, f"{path}/../{to}"))
         return SetGuidance(tuple(file for file in guidance.files if stays(file.path)), tuple(links))

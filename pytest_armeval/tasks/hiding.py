@@ -50,10 +50,8 @@ def moved_task_files(
     """The paths under which these commits kept tasks. None is a file of today's, or `hidden`."""
     today = {*(source.on_disk(()).modes if source.top else source.paths())}
     today |= {folder for path in today for folder in folders_above(path)}
-    is_known, names = (
-        hiding((*hidden, *settings.guidance_globs)),
-        {*TASK_FILES, *(Path(g).name for g in hidden)},
-    )
+    is_known = hiding((*hidden, *settings.guidance_globs))
+    names = {*TASK_FILES, *(Path(glob).name for glob in hidden)}
 
     for base in bases:
         gone = {path for path in source.paths(base) - today if not is_known(path)}

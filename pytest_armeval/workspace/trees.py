@@ -76,10 +76,8 @@ class Trees:
         return self._objects.commit(tree, "Initial commit")[0]
 
     def checkout(self, recipe: Recipe, commit: str | None = None) -> Checkout:
-        commit, original = (
-            commit or self.layout(recipe).digest,
-            functools.partial(self._without_arm, recipe),
-        )
+        commit = commit or self.layout(recipe).digest
+        original = functools.partial(self._without_arm, recipe)
         return Checkout(self._objects, commit, self.scratch, self._source.prefix, original)
 
     def _build(self, recipe: Recipe) -> tuple[Tree, Tree, Tree]:
